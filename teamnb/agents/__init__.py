@@ -1,0 +1,1 @@
+"""One run: the model loop, tools, function members and the embedded model."""

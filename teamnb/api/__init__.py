@@ -1,0 +1,1 @@
+"""Hub, Room and Task: what users hold."""

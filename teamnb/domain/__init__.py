@@ -1,0 +1,1 @@
+"""Records, states, errors and settings. No I/O and no clock."""

@@ -1,0 +1,1 @@
+"""Every rule, once: each operation is a synchronous function over a transaction."""

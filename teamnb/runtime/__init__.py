@@ -1,0 +1,1 @@
+"""The controller: the background loop, dispatch and leases. Life cycle only."""

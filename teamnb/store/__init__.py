@@ -1,0 +1,1 @@
+"""SQLite: the schema, transactions and the ledger."""
