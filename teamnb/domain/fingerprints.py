@@ -1,0 +1,427 @@
+"""Identifies code, with the numbers and strings that it reads, so that edited work is not reused."""
+
+import dataclasses
+import datetime as dt
+import dis
+import re
+import sys
+import sysconfig
+import types
+import typing
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from enum import Enum
+from functools import cached_property, lru_cache, partial, partialmethod
+from hashlib import blake2b
+from importlib.machinery import PathFinder
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+_MISSING = object()
+_ATOMS = (str, bytes, float, complex, Decimal, PurePath, dt.date, dt.time, dt.timedelta, range)
+_PADDING = {"NOP", "EXTENDED_ARG", "RESUME", "PUSH_NULL", "PRECALL", "NOT_TAKEN"}
+_MUTATORS = {"append", "appendleft", "add", "extend", "insert", "update", "setdefault", "pop", "remove"}
+_CONSTRUCTORS = {"__init__", "__post_init__", "__new__", "model_post_init"}
+_WRAPPED = {
+    types.MethodType: ("__func__", "__self__"),
+    classmethod: ("__func__",),
+    staticmethod: ("__func__",),
+    property: ("fget", "fset"),
+    cached_property: ("func",),
+}
+_outlines: WeakKeyDictionary[type, str] = WeakKeyDictionary()
+
+
+class Fingerprint:
+    """A digest of strings, numbers, classes and callables, and of what their code reads.
+
+    It covers the user's own functions and classes, followed through globals, closures and attributes, and
+    the immutable values found there. Installed packages count by name. Lists, dicts and frames do not
+    count, nor does a name that the code itself assigns. Bytecode is hashed, so comments and line numbers
+    do not matter, but another minor version of Python gives other fingerprints.
+    """
+
+    def __init__(self, *parts: object) -> None:
+        self._parts = parts
+        self._state: tuple[str, list[Any], list[Any]] | None = None
+
+    def current(self) -> str:
+        """Return the digest for the values at this moment."""
+        if self._state:  # Replaced whole, so threads need no lock.
+            digest, entries, attributes = self._state
+            for namespace, name, value in entries:
+                if namespace.get(name, _MISSING) is not value:
+                    break
+            else:
+                for owner, name, value in attributes:
+                    if _attribute(owner, name) is not value:
+                        break
+                else:
+                    return digest
+        walk = _Walk(set(), set())
+        digest = walk.run(self._parts)
+        while following := walk.again():
+            walk, digest = following, following.run(self._parts)
+        self._state = digest, list(walk.entries.values()), walk.attributes
+        return digest
+
+
+def outline(cls: type) -> str:
+    """Return a digest of a class's own definition, without the values and functions that it reads."""
+    if cls not in _outlines:
+        _outlines[cls] = _Walk(set(), set(), follow=False).run((cls,))[:8]
+    return _outlines[cls]
+
+
+def _attribute(owner: object, name: str) -> Any:
+    try:
+        return object.__getattribute__(owner, name)
+    except (AttributeError, ValueError):  # An empty cell raises ValueError.
+        return _MISSING
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=10).hexdigest()
+
+
+@lru_cache(maxsize=4096)
+def _is_users(module: object, file: str | None) -> bool:
+    package = str(module).partition(".")[0]
+    if package in ("__main__", "teamnb"):
+        return package == "__main__"
+    if not file:
+        return package not in sys.stdlib_module_names
+    path = Path(file)
+    return not (
+        {"site-packages", "dist-packages"} & {*path.parts}
+        or path.is_relative_to(sysconfig.get_path("stdlib"))
+    )
+
+
+def _users_class(cls: type) -> bool:
+    built_in = not cls.__flags__ & (1 << 9)  # Py_TPFLAGS_HEAPTYPE
+    module = getattr(sys.modules.get(cls.__module__), "__dict__", {})
+    return not built_in and _is_users(cls.__module__, module.get("__file__"))
+
+
+class _Code(NamedTuple):
+    """What a code object does, with the functions and comprehensions inside it."""
+
+    digest: str
+    globals: dict[str, None]
+    imports: dict[str, None]
+    loads: set[str]
+    mutated: set[str]  # Variables whose methods change a container; "" if any item is assigned.
+    stores: set[tuple[str, str, str]]  # (scope, variable, attribute or "")
+
+
+def _steps(code: types.CodeType) -> Iterator[tuple[int, str, Any]]:
+    """Yield instructions without what depends on line breaks or on the imports compiled beside them."""
+    for step in dis.get_instructions(code):
+        name = step.opname.replace("LOAD_METHOD", "LOAD_ATTR").replace("_BORROW", "").replace("_CHECK", "")
+        if name.count("_FAST") == 2:
+            yield from zip([step.offset] * 2, re.findall("[A-Z]+_FAST", name), step.argval, strict=True)
+        elif step.opcode in dis.hasjrel:
+            yield step.offset, f"@{name}", step.argval
+        elif name not in _PADDING:
+            yield step.offset, name, code.co_consts[step.arg or 0] if name == "KW_NAMES" else step.argval
+
+
+@lru_cache(maxsize=4096)
+def _read(code: types.CodeType) -> _Code:
+    steps = list(_steps(code))
+    offsets = [offset for offset, _, _ in steps]
+    facts = _Code("", {}, {}, set(), set(), set())
+    tokens: list[Any] = [code.co_name, code.co_flags & 0x3AC, code.co_varnames, code.co_argcount]
+    tokens += code.co_posonlyargcount, code.co_kwonlyargcount
+    tokens += [text for text in code.co_consts[:1] if isinstance(text, str) and "<locals>" not in text]
+    for at, (_, name, value) in enumerate(steps):
+        _note(facts, code, [step[1:] for step in steps[max(at - 2, 0) : at]], name, value)
+        if name == "STORE_NAME" and value in ("__firstlineno__", "__qualname__"):
+            tokens.pop()
+        tokens.append((name, bisect_left(offsets, value) if name[0] == "@" else _constant(value)))
+    for entry in dis.Bytecode(code).exception_entries:  # type: ignore[attr-defined]
+        tokens.append([bisect_left(offsets, offset) for offset in (entry.start, entry.end, entry.target)])
+    for inner in (_read(item) for item in code.co_consts if isinstance(item, types.CodeType)):
+        facts.globals.update(inner.globals)
+        facts.imports.update(inner.imports)
+        facts.loads.update(inner.loads)
+        facts.mutated.update(inner.mutated)
+        facts.stores.update(
+            (_scope(code, "DEREF", n) if s == "cell" else s, n, a) for s, n, a in inner.stores
+        )
+    return facts._replace(digest=_digest(repr(tokens)))
+
+
+def _constant(value: Any) -> str:
+    if isinstance(value, types.CodeType):
+        return _read(value).digest
+    if isinstance(value, tuple | frozenset):
+        return repr(
+            tuple(map(_constant, value)) if isinstance(value, tuple) else sorted(map(_constant, value))
+        )
+    return hex(value) if type(value) is int else repr(value)
+
+
+def _scope(code: types.CodeType, operation: str, variable: Any) -> str:
+    if operation.endswith(("GLOBAL", "NAME")):
+        return "global"
+    if not operation.endswith(("FAST", "DEREF")):
+        return "any"
+    if variable in code.co_freevars:
+        return "cell"
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return "local" if variable not in parameters else "self" if variable in ("self", "cls") else "any"
+
+
+def _note(facts: _Code, code: types.CodeType, before: list[tuple[str, Any]], name: str, value: Any) -> None:
+    if name in ("LOAD_GLOBAL", "LOAD_NAME"):
+        facts.globals[value] = None
+    elif name == "IMPORT_NAME":
+        facts.imports[value] = None
+    elif name in ("STORE_GLOBAL", "STORE_DEREF"):
+        facts.stores.add((_scope(code, name, value), value, ""))
+    elif name == "STORE_SUBSCR":
+        facts.mutated.add("")
+    elif name == "STORE_ATTR" and before[-1][0] != "SWAP":
+        facts.stores.add((_scope(code, *before[-1]), str(before[-1][1]), value))
+    elif name == "LOAD_ATTR":
+        facts.loads.add(value)
+        if before[-1] == ("COPY", 1):  # `x.n += 1`: a counter, even through a local alias.
+            facts.stores.add((_scope(code, *before[0]).replace("local", "any"), str(before[0][1]), value))
+        elif value in _MUTATORS:
+            facts.mutated.add(str(before[-1][1]))
+    elif (
+        name == "LOAD_CONST"
+        and isinstance(value, str)
+        and value.isidentifier()
+        and "getattr" in code.co_names
+    ):
+        facts.loads.add(value)
+
+
+def _imported(name: str) -> str:
+    """Digest a user's module that a function imports as it runs. It may not be loaded yet."""
+    if not name or name.partition(".")[0] in sys.stdlib_module_names:
+        return ""
+    spec: Any = None
+    with suppress(ImportError, SyntaxError, OSError, AttributeError, KeyError):
+        for part in name.split("."):
+            spec = PathFinder.find_spec(part, spec and list(spec.submodule_search_locations or ()))
+            if not spec or not _is_users(name, spec.origin):
+                return ""
+        return _read(spec.loader.get_code(spec.name)).digest
+    return ""
+
+
+class _Walk:
+    """One pass over everything reachable, given the attribute names that are read and the names assigned."""
+
+    def __init__(self, loads: set[str], stores: set[tuple[object, str]], *, follow: bool = True) -> None:
+        self.loads, self.stores, self.follow = loads, stores, follow
+        self.found_loads, self.found_stores = set(loads), set(stores)
+        self.entries: dict[tuple[int, str], tuple[Mapping[str, Any], str, Any]] = {}
+        self.attributes: list[tuple[object, str, Any]] = []
+        self.numbers: dict[int, int] = {}
+        self.queue: list[Any] = []
+        self.has_holders = False
+
+    def run(self, parts: tuple[object, ...]) -> str:
+        tokens: list[object] = [self.value(part, deep=True) for part in parts]
+        for item in self.queue:
+            if type(item) is types.FunctionType:
+                tokens.append(self._function(item))
+            else:
+                tokens.append(self._class(item) if issubclass(type(item), type) else self._holder(item))
+        return _digest(repr(tokens))
+
+    def again(self) -> "_Walk | None":
+        """Return another pass, if this one learnt something that changes what counts."""
+        if self.found_stores != self.stores:
+            return _Walk(set(), self.found_stores)
+        return (
+            _Walk(self.found_loads, self.stores)
+            if self.has_holders and self.found_loads != self.loads
+            else None
+        )
+
+    def value(self, value: Any, *, deep: bool = False, depth: int = 0) -> object:
+        """Return a token, or None for what does not count. `deep` is for definitions, where lists count."""
+        cls = type(value)
+        if value is None or value is ... or cls is bool or cls is int or cls is str:
+            return _constant(value)
+        if value is _MISSING or depth > 20:
+            return None
+        if cls is types.FunctionType:
+            return self._refer(value)
+        inner = partial(self.value, deep=deep, depth=depth + 1)
+        if issubclass(cls, Enum):
+            return inner(cls), value._name_, inner(value._value_, deep=True)
+        if issubclass(cls, (int, *_ATOMS)):
+            return str(value) if issubclass(cls, PurePath | dt.date) else (cls.__name__, format(value))
+        if cls is re.Pattern:
+            return value.pattern, value.flags
+        if issubclass(cls, tuple) or (deep and cls is list):
+            return [inner(item) for item in value]
+        if cls is frozenset or (deep and cls is set):
+            return [inner(item) for item in sorted(value, key=lambda v: getattr(v, "__qualname__", repr(v)))]
+        if deep and cls is dict:
+            return [(inner(key), inner(item)) for key, item in list(value.items())]
+        if cls in _WRAPPED:
+            return [inner(getattr(value, name), deep=False) for name in _WRAPPED[cls]]
+        if issubclass(cls, partial | partialmethod):
+            return inner((value.func, value.args, tuple(sorted(value.keywords.items()))), deep=False)
+        if issubclass(cls, type):
+            return self._refer(value) if _users_class(value) else f"{value.__module__}.{value.__qualname__}"
+        if issubclass(cls, types.ModuleType):
+            users = _is_users(value.__name__, vars(value).get("__file__"))
+            return self._refer(value) if users else value.__name__
+        if _users_class(cls) or cls.__name__ in ("SimpleNamespace", "Namespace"):
+            return self._refer(value)
+        return self._foreign(value, inner, deep)
+
+    def _foreign(self, value: Any, inner: Any, deep: bool) -> object:
+        """Describe an instance of an installed class: a type hint, a constraint or a callable."""
+        cls = type(value)
+        if cls.__module__ in ("typing", "types", "typing_extensions") and (
+            origin := typing.get_origin(value)
+        ):
+            return inner((origin, typing.get_args(value)), deep=True)
+        if cls.__name__ in ("TypeAliasType", "ForwardRef"):
+            return inner(getattr(value, "__value__", None) or value.__forward_arg__, deep=True)
+        if cls.__name__ in ("FieldInfo", "_PydanticGeneralMetadata"):
+            return inner(
+                dict(value.__repr_args__()) if cls.__name__ == "FieldInfo" else vars(value), deep=True
+            )
+        if deep and dataclasses.is_dataclass(cls):
+            return cls.__name__, [
+                inner(getattr(value, field.name, None)) for field in dataclasses.fields(cls)
+            ]
+        if not callable(value):
+            return None
+        own = _attribute(value, "__dict__")
+        held = (
+            [item for item in list(own.values()) if type(item) is types.FunctionType]
+            if type(own) is dict
+            else []
+        )
+        names = [_attribute(value, name) for name in ("__name__", "__self__")]
+        return cls.__name__, inner((*names, *held), deep=False)
+
+    def _refer(self, value: object) -> int:
+        if id(value) not in self.numbers:
+            self.numbers[id(value)] = len(self.queue)
+            self.queue.append(value)
+        return self.numbers[id(value)]
+
+    def _entry(self, namespace: Mapping[str, Any], name: str) -> Any:
+        probe = namespace, name, namespace.get(name, _MISSING)
+        return self.entries.setdefault((id(namespace), name), probe)[2]
+
+    def _probe(self, owner: object, name: str) -> Any:
+        value = _attribute(owner, name)
+        self.attributes.append((owner, name, value))
+        return value
+
+    def _function(self, function: Any) -> object:
+        space = function.__globals__
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        wrapped = self.value(vars(function).get("__wrapped__"))
+        if not _is_users(space.get("__name__"), space.get("__file__")):
+            held = [_attribute(cell, "cell_contents") for cell in cells.values()]
+            functions = [self.value(item) for item in held if type(item) is types.FunctionType]
+            return space.get("__name__"), function.__qualname__, wrapped, functions
+        code = _read(self._probe(function, "__code__"))
+        self.found_loads |= code.loads
+        self._note_stores(function, code, cells)
+        hints = function.__annotations__
+        tokens = [code.digest, function.__name__, function.__doc__, wrapped, self._defaults(function, code)]
+        tokens.append(hints and self.value(hints, deep=True))
+        if not self.follow:
+            return tokens
+        quoted = [name for hint in hints.values() if type(hint) is str for name in re.findall(r"\w+", hint)]
+        names = [name for name in (*code.globals, *quoted) if (id(space), name) not in self.stores]
+        found = [(name, self._entry(space, name)) for name in names if name not in ("__name__", "__file__")]
+        found += [
+            (n, self._probe(c, "cell_contents")) for n, c in cells.items() if (id(c), "") not in self.stores
+        ]
+        own = vars(function) and self._members(function, vars(function), sorted(self.loads))
+        return tokens, self._tokens(found), own or [], [_imported(name) for name in code.imports]
+
+    def _tokens(self, found: list[tuple[str, Any]]) -> list[object]:
+        return [(name, token) for name, value in found if (token := self.value(value)) is not None]
+
+    def _defaults(self, function: Any, code: _Code) -> object:
+        """A list written as a default is part of the code, unless it is shared or the function fills it."""
+        if not function.__defaults__ and not function.__kwdefaults__:
+            return None
+        names = function.__code__.co_varnames[: function.__code__.co_argcount]
+        defaults = dict(zip(names[::-1], (self._probe(function, "__defaults__") or ())[::-1], strict=False))
+        shared = {id(item) for item in list(function.__globals__.values())}
+        return [
+            (name, self.value(item, deep=id(item) not in shared and not {name, ""} & code.mutated))
+            for name, item in (defaults | (self._probe(function, "__kwdefaults__") or {})).items()
+        ]
+
+    def _note_stores(self, function: Any, code: _Code, cells: dict[str, Any]) -> None:
+        owner, _, name = function.__qualname__.rpartition(".")
+        # A setter that the followed code never calls must not hide the value that it sets.
+        called = not owner or owner.endswith(">") or name in self.loads or name.startswith("__")
+        for scope, variable, attribute in code.stores:
+            if scope == "local" or (scope == "self" and name in _CONSTRUCTORS):
+                continue
+            if not called and not (attribute in code.loads if attribute else variable in code.globals):
+                continue
+            key: object = owner if scope == "self" else None
+            if scope == "global":
+                key = id(function.__globals__.get(variable) if attribute else function.__globals__)
+            elif scope == "cell":
+                key = id(_attribute(cells[variable], "cell_contents") if attribute else cells[variable])
+            self.found_stores.add((key, attribute or (variable if scope == "global" else "")))
+
+    def _members(self, owner: Any, space: Mapping[str, Any], names: list[str]) -> list[object]:
+        self.has_holders = True
+        family = (owner if issubclass(type(owner), type) else type(owner)).__mro__
+        keys = [None, id(owner), id(space), *(cls.__qualname__ for cls in family)]
+        names = [name for name in names if not any((key, name) in self.stores for key in keys)]
+        slots = {n for n in names for cls in family if type(vars(cls).get(n)) is types.MemberDescriptorType}
+        return self._tokens(
+            [(n, self._probe(owner, n) if n in slots - {*space} else self._entry(space, n)) for n in names]
+        )
+
+    def _holder(self, holder: Any) -> object:
+        cls, space = type(holder), self._probe(holder, "__dict__")
+        names = {name for name in self.loads if not name.startswith("__")}
+        if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
+            names |= {field.name for field in dataclasses.fields(cls)}
+        names -= {
+            name for base in cls.__mro__ for name, v in vars(base).items() if type(v) is cached_property
+        }
+        wrapped = self.value(_attribute(holder, "__wrapped__"))
+        return (
+            self.value(cls),
+            wrapped,
+            self._members(holder, {} if space is _MISSING else space, sorted(names)),
+        )
+
+    def _class(self, cls: Any) -> object:
+        space = vars(cls)
+        code = (types.FunctionType, *_WRAPPED)
+        names = {n for n, item in list(space.items()) if not n.startswith("__") or type(item) in code}
+        names |= {name for name in self.loads if not name.startswith("__")}
+        if not self.follow:  # Class variables change as a program runs.
+            names = {name for name in names if type(space[name]) in code}
+        definition = [cls.__name__, space.get("__doc__"), cls.__bases__, space.get("__annotations__") or None]
+        definition += space.get("_member_map_"), space.get("model_config")
+        if "__pydantic_decorators__" in space:
+            groups = space["__pydantic_decorators__"]
+            validators = (getattr(groups, field.name) for field in dataclasses.fields(groups))
+            definition.append([(name, item.info) for group in validators for name, item in group.items()])
+            definition.append(self._entry(space, "__pydantic_fields__"))
+        elif dataclasses.is_dataclass(cls):
+            definition[1] = None if (cls.__doc__ or "").startswith(f"{cls.__name__}(") else cls.__doc__
+            definition.append([field.default_factory for field in dataclasses.fields(cls)])
+        return self.value(definition, deep=True), self._members(cls, space, sorted(names))
