@@ -1,0 +1,65 @@
+"""Fixtures for every test. Rigs are imported where they are used, so a quick test loads no browser."""
+
+import os
+
+import pytest
+from rigs.processes import Scripts, is_personal
+from rigs.provider import Provider
+
+
+@pytest.fixture
+def home(tmp_path):
+    """This test's TEAMNB_HOME. It does not exist until something makes it."""
+    return tmp_path / ".teamnb"
+
+
+@pytest.fixture(autouse=True)
+def _isolated(home, tmp_path, monkeypatch):
+    for variable in list(filter(is_personal, os.environ)):
+        monkeypatch.delenv(variable)
+    monkeypatch.setenv("TEAMNB_HOME", str(home))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def provider():
+    """A strict model server. Sending it an invalid request fails the test, unless `refused` is cleared."""
+    with Provider() as provider:
+        yield provider
+    if reasons := [request.reason for request in provider.refused if not request.overflow]:
+        pytest.fail("The provider refused invalid requests:\n" + "\n".join(reasons), pytrace=False)
+
+
+@pytest.fixture
+def scripts(home, tmp_path):
+    with Scripts(home, tmp_path) as scripts:
+        yield scripts
+
+
+@pytest.fixture
+def kernel(home, tmp_path):
+    from rigs.kernel import Kernel
+
+    with Kernel(home, tmp_path) as kernel:
+        yield kernel
+
+
+@pytest.fixture(scope="session")
+def lab():
+    """JupyterLab, one for each pytest process. Notebooks that a test opens are closed after it."""
+    from rigs.lab import Lab
+
+    with Lab() as lab:
+        yield lab
+
+
+@pytest.fixture(autouse=True)
+def _notebooks_closed(request):
+    if "lab" not in request.fixturenames:
+        yield
+        return
+    lab = request.getfixturevalue("lab")
+    shared = list(lab.notebooks)
+    yield
+    for notebook in [notebook for notebook in lab.notebooks if notebook not in shared]:
+        lab.close(notebook)
