@@ -11,27 +11,22 @@ import typing
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from decimal import Decimal
 from enum import Enum
 from functools import cached_property, lru_cache, partial, partialmethod
 from hashlib import blake2b
 from importlib.machinery import PathFinder
+from numbers import Number
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 _MISSING = object()
-_ATOMS = (str, bytes, float, complex, Decimal, PurePath, dt.date, dt.time, dt.timedelta, range)
+_ATOMS = (str, bytes, Number, PurePath, dt.date, dt.time, dt.timedelta, range)
 _PADDING = {"NOP", "EXTENDED_ARG", "RESUME", "PUSH_NULL", "PRECALL", "NOT_TAKEN"}
 _MUTATORS = {"append", "appendleft", "add", "extend", "insert", "update", "setdefault", "pop", "remove"}
 _CONSTRUCTORS = {"__init__", "__post_init__", "__new__", "model_post_init"}
-_WRAPPED = {
-    types.MethodType: ("__func__", "__self__"),
-    classmethod: ("__func__",),
-    staticmethod: ("__func__",),
-    property: ("fget", "fset"),
-    cached_property: ("func",),
-}
+_WRAPPED: dict[type, tuple[str, ...]] = dict.fromkeys((classmethod, staticmethod), ("__func__",))
+_WRAPPED |= {types.MethodType: ("__func__", "__self__"), property: ("fget",), cached_property: ("func",)}
 _outlines: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 
 
@@ -94,11 +89,8 @@ def _is_users(module: object, file: str | None) -> bool:
         return package == "__main__"
     if not file:
         return package not in sys.stdlib_module_names
-    path = Path(file)
-    return not (
-        {"site-packages", "dist-packages"} & {*path.parts}
-        or path.is_relative_to(sysconfig.get_path("stdlib"))
-    )
+    installed = {"site-packages", "dist-packages"} & {*Path(file).parts}
+    return not (installed or Path(file).is_relative_to(sysconfig.get_path("stdlib")))
 
 
 def _users_class(cls: type) -> bool:
@@ -160,9 +152,7 @@ def _constant(value: Any) -> str:
     if isinstance(value, types.CodeType):
         return _read(value).digest
     if isinstance(value, tuple | frozenset):
-        return repr(
-            tuple(map(_constant, value)) if isinstance(value, tuple) else sorted(map(_constant, value))
-        )
+        return repr((tuple if isinstance(value, tuple) else sorted)(map(_constant, value)))
     return hex(value) if type(value) is int else repr(value)
 
 
@@ -232,21 +222,16 @@ class _Walk:
     def run(self, parts: tuple[object, ...]) -> str:
         tokens: list[object] = [self.value(part, deep=True) for part in parts]
         for item in self.queue:
-            if type(item) is types.FunctionType:
-                tokens.append(self._function(item))
-            else:
-                tokens.append(self._class(item) if issubclass(type(item), type) else self._holder(item))
+            other = self._class if issubclass(type(item), type) else self._holder
+            tokens.append(self._function(item) if type(item) is types.FunctionType else other(item))
         return _digest(repr(tokens))
 
     def again(self) -> "_Walk | None":
         """Return another pass, if this one learnt something that changes what counts."""
         if self.found_stores != self.stores:
             return _Walk(set(), self.found_stores)
-        return (
-            _Walk(self.found_loads, self.stores)
-            if self.has_holders and self.found_loads != self.loads
-            else None
-        )
+        more = self.has_holders and self.found_loads != self.loads
+        return _Walk(self.found_loads, self.stores) if more else None
 
     def value(self, value: Any, *, deep: bool = False, depth: int = 0) -> object:
         """Return a token, or None for what does not count. `deep` is for definitions, where lists count."""
@@ -260,7 +245,7 @@ class _Walk:
         inner = partial(self.value, deep=deep, depth=depth + 1)
         if issubclass(cls, Enum):
             return inner(cls), value._name_, inner(value._value_, deep=True)
-        if issubclass(cls, (int, *_ATOMS)):
+        if issubclass(cls, _ATOMS) or (cls.__module__, cls.__name__) == ("numpy", "bool"):
             return str(value) if issubclass(cls, PurePath | dt.date) else (cls.__name__, format(value))
         if cls is re.Pattern:
             return value.pattern, value.flags
@@ -285,35 +270,26 @@ class _Walk:
 
     def _foreign(self, value: Any, inner: Any, deep: bool) -> object:
         """Describe an instance of an installed class: a type hint, a constraint or a callable."""
-        cls = type(value)
-        if cls.__module__ in ("typing", "types", "typing_extensions") and (
-            origin := typing.get_origin(value)
-        ):
+        cls: Any = type(value)
+        name = cls.__name__
+        if cls.__module__.startswith(("typing", "types")) and (origin := typing.get_origin(value)):
             return inner((origin, typing.get_args(value)), deep=True)
-        if cls.__name__ in ("TypeAliasType", "ForwardRef"):
-            return inner(getattr(value, "__value__", None) or value.__forward_arg__, deep=True)
-        if cls.__name__ in ("FieldInfo", "_PydanticGeneralMetadata"):
-            return inner(
-                dict(value.__repr_args__()) if cls.__name__ == "FieldInfo" else vars(value), deep=True
-            )
+        if name in ("TypeAliasType", "ForwardRef"):
+            return inner(getattr(value, "__value__", None) or getattr(value, "__forward_arg__", 0), deep=True)
+        if name in ("FieldInfo", "_PydanticGeneralMetadata"):
+            return inner(dict(value.__repr_args__()) if name == "FieldInfo" else vars(value), deep=True)
         if deep and dataclasses.is_dataclass(cls):
-            return cls.__name__, [
-                inner(getattr(value, field.name, None)) for field in dataclasses.fields(cls)
-            ]
+            return name, [inner(getattr(value, field.name, None)) for field in dataclasses.fields(cls)]
+        if cls.__module__ == "operator":
+            return name, inner(value.__reduce__()[1])
         if not callable(value):
             return None
         own = _attribute(value, "__dict__")
-        held = (
-            [item for item in list(own.values()) if type(item) is types.FunctionType]
-            if type(own) is dict
-            else []
-        )
-        names = [_attribute(value, name) for name in ("__name__", "__self__")]
-        return cls.__name__, inner((*names, *held), deep=False)
+        held = [v for v in [*own.values()] if type(v) is types.FunctionType] if type(own) is dict else []
+        return name, inner((_attribute(value, "__name__"), _attribute(value, "__self__"), *held), deep=False)
 
     def _refer(self, value: object) -> int:
-        if id(value) not in self.numbers:
-            self.numbers[id(value)] = len(self.queue)
+        if self.numbers.setdefault(id(value), len(self.queue)) == len(self.queue):
             self.queue.append(value)
         return self.numbers[id(value)]
 
@@ -322,8 +298,7 @@ class _Walk:
         return self.entries.setdefault((id(namespace), name), probe)[2]
 
     def _probe(self, owner: object, name: str) -> Any:
-        value = _attribute(owner, name)
-        self.attributes.append((owner, name, value))
+        self.attributes.append((owner, name, value := _attribute(owner, name)))
         return value
 
     def _function(self, function: Any) -> object:
@@ -345,9 +320,8 @@ class _Walk:
         quoted = [name for hint in hints.values() if type(hint) is str for name in re.findall(r"\w+", hint)]
         names = [name for name in (*code.globals, *quoted) if (id(space), name) not in self.stores]
         found = [(name, self._entry(space, name)) for name in names if name not in ("__name__", "__file__")]
-        found += [
-            (n, self._probe(c, "cell_contents")) for n, c in cells.items() if (id(c), "") not in self.stores
-        ]
+        cells = {name: cell for name, cell in cells.items() if (id(cell), "") not in self.stores}
+        found += [(name, self._probe(cell, "cell_contents")) for name, cell in cells.items()]
         own = vars(function) and self._members(function, vars(function), sorted(self.loads))
         return tokens, self._tokens(found), own or [], [_imported(name) for name in code.imports]
 
@@ -388,33 +362,29 @@ class _Walk:
         keys = [None, id(owner), id(space), *(cls.__qualname__ for cls in family)]
         names = [name for name in names if not any((key, name) in self.stores for key in keys)]
         slots = {n for n in names for cls in family if type(vars(cls).get(n)) is types.MemberDescriptorType}
-        return self._tokens(
-            [(n, self._probe(owner, n) if n in slots - {*space} else self._entry(space, n)) for n in names]
-        )
+        found = [(n, self._entry(space, n)) for n in names if n in space or n not in slots]
+        return self._tokens(found + [(n, self._probe(owner, n)) for n in sorted(slots) if n not in space])
 
     def _holder(self, holder: Any) -> object:
         cls, space = type(holder), self._probe(holder, "__dict__")
         names = {name for name in self.loads if not name.startswith("__")}
         if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
             names |= {field.name for field in dataclasses.fields(cls)}
-        names -= {
-            name for base in cls.__mro__ for name, v in vars(base).items() if type(v) is cached_property
-        }
-        wrapped = self.value(_attribute(holder, "__wrapped__"))
-        return (
-            self.value(cls),
-            wrapped,
-            self._members(holder, {} if space is _MISSING else space, sorted(names)),
-        )
+        names -= {n for base in cls.__mro__ for n, v in vars(base).items() if type(v) is cached_property}
+        members = self._members(holder, {} if space is _MISSING else space, sorted(names))
+        return self.value(cls), self.value(_attribute(holder, "__wrapped__")), members
 
     def _class(self, cls: Any) -> object:
-        space = vars(cls)
+        space, name = vars(cls), cls.__name__
+        if space.get("__pydantic_complete__") is False and hasattr(cls, "model_rebuild"):
+            with suppress(Exception):  # First use would resolve its forward references, and so change it.
+                cls.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
         code = (types.FunctionType, *_WRAPPED)
         names = {n for n, item in list(space.items()) if not n.startswith("__") or type(item) in code}
         names |= {name for name in self.loads if not name.startswith("__")}
         if not self.follow:  # Class variables change as a program runs.
             names = {name for name in names if type(space[name]) in code}
-        definition = [cls.__name__, space.get("__doc__"), cls.__bases__, space.get("__annotations__") or None]
+        definition = [name, space.get("__doc__"), cls.__bases__, space.get("__annotations__") or None]
         definition += space.get("_member_map_"), space.get("model_config")
         if "__pydantic_decorators__" in space:
             groups = space["__pydantic_decorators__"]
@@ -422,6 +392,6 @@ class _Walk:
             definition.append([(name, item.info) for group in validators for name, item in group.items()])
             definition.append(self._entry(space, "__pydantic_fields__"))
         elif dataclasses.is_dataclass(cls):
-            definition[1] = None if (cls.__doc__ or "").startswith(f"{cls.__name__}(") else cls.__doc__
+            definition[1] = None if (cls.__doc__ or "").startswith(f"{name}(") else cls.__doc__
             definition.append([field.default_factory for field in dataclasses.fields(cls)])
         return self.value(definition, deep=True), self._members(cls, space, sorted(names))

@@ -35,9 +35,9 @@ def excerpt(text: str, limit: int) -> str:
 
 def preview(encoded: str, limit: int) -> str:
     """Return at most `limit` characters that show a stored value: text, compact JSON or a CSV table."""
-    node = parse(encoded)
     if TAG not in encoded:
-        return excerpt(node if isinstance(node, str) else encoded, limit)
+        return excerpt(parse(encoded) if encoded.startswith('"') else encoded, limit)
+    node = parse(encoded)
     if isinstance(node, dict) and node.get(TAG) in _TABLES:
         return _table(node, limit)
     view = _Preview(limit)
@@ -199,10 +199,10 @@ def _line(cells: Any, cell_limit: int | None = None) -> str:
     return file.getvalue().removesuffix("\r\n")
 
 
-def _fitting(lines: Iterator[str], room: int) -> list[str]:
+def _fitting(lines: Iterator[str], room: int, gap: int = 1) -> list[str]:
     kept = []
     for line in lines:
-        room -= len(line) + 1
+        room -= len(line) + gap
         if room < 0:
             break
         kept.append(line)
@@ -241,6 +241,10 @@ def _partial_table(shape: str, names: list[str], dtypes: list[str], rows: Iterat
 
 def _with_tables(text: str, nodes: list[Node], limit: int) -> str:
     """Share the room among the tables. What a small one leaves goes to the larger ones."""
+    labelled = (f"\n<table {at + 1}> {_table(node, limit)}" for at, node in enumerate(nodes))
+    whole = _fitting(labelled, limit - len(text), gap=0)
+    if len(whole) == len(nodes):
+        return text + "".join(whole)
     text = excerpt(text, limit // 2) if len(text) > limit - _TABLE_MINIMUM else text
     room = limit - len(text)
     count = min(len(nodes), max(1, room // (_TABLE_MINIMUM // 2)))

@@ -87,7 +87,7 @@ def unpack(node: Node, inner: Convert, rows: int | None = None) -> Any:
     if kind in ("frame", "series", "index"):
         return _unpack_table(node, inner, rows)
     if kind == "timestamp":
-        stamp = pd.Timestamp(value).as_unit(node["unit"])
+        stamp: Any = pd.Timestamp(value).as_unit(node["unit"])
         return stamp.tz_convert(ZoneInfo(node["zone"])) if "zone" in node else stamp
     readers: dict[str, Callable[[], Any]] = {
         "na": lambda: pd.NA,
@@ -161,7 +161,7 @@ def _pack_table(value: Any, inner: Convert) -> Node:
     writer = _Writer(inner)
     if isinstance(value, pd.Index):
         return {TAG: "index", "rows": len(value), "index": writer.index(value), "value": writer.parquet()}
-    node = {TAG: "frame", "rows": len(value), "index": writer.index(value.index)}
+    node: Node = {TAG: "frame", "rows": len(value), "index": writer.index(value.index)}
     if isinstance(value, pd.Series):
         node |= {TAG: "series", "name": inner(value.name), "columns": [writer.column(value)]}
     else:
@@ -321,8 +321,9 @@ class _Reader:
             multi = pd.MultiIndex.from_arrays([self._level(level) for level in spec["levels"]], names=names)
             # A missing label turns the other labels of its level into floats or objects.
             pairs = zip(multi.levels, spec["whole"], strict=True)
-            return multi.set_levels([level.astype(dtype) if dtype else level for level, dtype in pairs])
-        index = self._level(spec["column"]) if "column" in spec else pd.RangeIndex(self.rows)
+            levels: Any = [level.astype(dtype) if dtype else level for level, dtype in pairs]
+            return multi.set_levels(levels)
+        index: Any = self._level(spec["column"]) if "column" in spec else pd.RangeIndex(self.rows)
         index.name = names[0]
         if spec.get("freq"):
             with suppress(ValueError):  # A custom calendar cannot be rebuilt from its name.

@@ -59,6 +59,7 @@ _SCALARS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "windows_path": (PureWindowsPath, str, PureWindowsPath),
     "posix_path": (PurePath, str, PurePosixPath),
 }
+_EXACT: dict[type, Any] = {str: str.__str__, int: int.__int__, float: float.__float__, list: list}
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
 
 
@@ -190,9 +191,9 @@ def _pack_other(value: Any, depth: int) -> Any:
         if isinstance(value, base):
             items = _pack_items(value, depth)
             return tag(kind, sorted(items, key=dump) if "set" in kind else items)
-    for base, exact in (str, str.__str__), (int, int.__int__), (float, float.__float__), (list, list):
+    for base, exact in _EXACT.items():
         if isinstance(value, base) and cls is not base:
-            return _pack(exact(value), depth)  # type: ignore[operator]
+            return _pack(exact(value), depth)
     for kind, (base, write, _) in _SCALARS.items():
         if isinstance(value, base):
             zone = tables.zone_name(getattr(value, "tzinfo", None))
@@ -339,7 +340,8 @@ def _find(kind: str, name: str) -> type | None:
     if name in _remembered and _remembered[name][1] is bound and fits(_remembered[name][0]):
         return _remembered[name][0]
     if kind == "model" and "[" in name and (origin := _find(kind, name.partition("[")[0])):
-        return next((cls for cls in reversed(origin.__subclasses__()) if class_name(cls) == name), origin)
+        made: list[type] = origin.__subclasses__()
+        return next((cls for cls in reversed(made) if class_name(cls) == name), origin)
     if fits(bound):
         return bound  # type: ignore[no-any-return]
     module, _, path = name.partition(":")
