@@ -251,7 +251,8 @@ class _Writer:
         if isinstance(dtype, pd.DatetimeTZDtype):
             offset = dtype.tz.utcoffset(None)
             zone = zone_name(dtype.tz) or (offset.total_seconds() if offset is not None else "UTC")
-            return {"dtype": f"datetime64[{dtype.unit}]", "zone": zone, "at": self._add(values.asi8)}
+            spec = {"dtype": f"datetime64[{dtype.unit}]", "zone": zone, "at": self._add(values.asi8)}
+            return spec | ({"pytz": True} if hasattr(dtype.tz, "localize") else {})
         if isinstance(dtype, pd.IntervalDtype):
             return spec | {
                 "closed": dtype.closed,
@@ -375,4 +376,6 @@ class _Reader:
             return values
         zone = spec["zone"]
         zone = ZoneInfo(zone) if isinstance(zone, str) else dt.timezone(dt.timedelta(seconds=zone))
+        if "pytz" in spec and isinstance(zone, ZoneInfo):
+            zone = zone.key  # pandas 2 resolves a name with pytz, and holds that unequal to zoneinfo.
         return pd.DatetimeIndex(values).tz_localize("UTC").tz_convert(zone).array
