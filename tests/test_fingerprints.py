@@ -59,8 +59,7 @@ EDITS = [
     "@functools.cache\ndef f(): return ?",
     "def deco(g): return lambda: g()\n@deco\ndef f(): return ?",
     "class f(pydantic.BaseModel): n: int = pydantic.Field(gt=?)",
-    "N = ?\nclass f(pydantic.BaseModel):\n n: int\n"
-    " @pydantic.field_validator('n')\n def v(cls, n): return n + N",
+    "N = ?\nclass f(pydantic.BaseModel):\n n: int\n @pydantic.field_validator('n')\n def v(cls, n): return n + N",
     "class M(pydantic.BaseModel): n: typing.Annotated[int, pydantic.AfterValidator(lambda n: ?)]\n"
     "class f(pydantic.BaseModel): m: list[M]",
     "class M(pydantic.BaseModel): n: int = ?\ndef f(m: 'M'): pass",
@@ -127,9 +126,7 @@ def test_threads_see_the_value_of_their_moment():
     with ThreadPoolExecutor(4) as pool:
         for n in range(50):
             space["N"] = n
-            assert set(pool.map(Fingerprint.current, [fingerprint] * 8)) == {
-                Fingerprint(space["f"]).current()
-            }
+            assert set(pool.map(Fingerprint.current, [fingerprint] * 8)) == {Fingerprint(space["f"]).current()}
 
 
 def test_plain_parts_are_told_apart():
@@ -164,9 +161,7 @@ print(Fingerprint(tool).current())
 
 def test_scripts_and_rerun_cells_agree_whatever_the_hash_seed(tmp_path):
     cells = [CELL, "# again\n\n" + CELL, "KINDS = 'z'\nprint(Fingerprint(tool).current())"]
-    shell = (
-        f"from IPython import InteractiveShell\nfor c in {cells!r}: InteractiveShell.instance().run_cell(c)"
-    )
+    shell = f"from IPython import InteractiveShell\nfor c in {cells!r}: InteractiveShell.instance().run_cell(c)"
     first, rerun, edited = python(tmp_path, shell, seed=1)
     assert [first] == [rerun] == python(tmp_path, CELL, seed=2)
     assert edited != first

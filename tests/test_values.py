@@ -312,15 +312,11 @@ def test_json_data_is_stored_as_an_instance_of_a_named_class():
 
 def test_a_value_with_no_stored_form_is_named_and_located():
     value = {"a": [0, Item(itemName="a", anything=pd.DataFrame({"c": [threading.Lock()]}))]}
-    with pytest.raises(
-        InvalidError, match=r"_thread.lock.*value\['a'\]\[1\].anything\['c'\]\[0\].*DataFrames"
-    ):
+    with pytest.raises(InvalidError, match=r"_thread.lock.*value\['a'\]\[1\].anything\['c'\]\[0\].*DataFrames"):
         encode(value)
 
 
-@pytest.mark.parametrize(
-    "value", [pydantic.SecretStr("key"), np.ma.array([1]), np.clongdouble(1), len, Point]
-)
+@pytest.mark.parametrize("value", [pydantic.SecretStr("key"), np.ma.array([1]), np.clongdouble(1), len, Point])
 def test_what_would_leak_or_lose_detail_is_refused(value):
     with pytest.raises(InvalidError, match="Cannot store"):
         encode(value)

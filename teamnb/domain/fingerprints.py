@@ -142,9 +142,7 @@ def _read(code: types.CodeType) -> _Code:
         facts.imports.update(inner.imports)
         facts.loads.update(inner.loads)
         facts.mutated.update(inner.mutated)
-        facts.stores.update(
-            (_scope(code, "DEREF", n) if s == "cell" else s, n, a) for s, n, a in inner.stores
-        )
+        facts.stores.update((_scope(code, "DEREF", n) if s == "cell" else s, n, a) for s, n, a in inner.stores)
     return facts._replace(digest=_digest(repr(tokens)))
 
 
@@ -184,12 +182,7 @@ def _note(facts: _Code, code: types.CodeType, before: list[tuple[str, Any]], nam
             facts.stores.add((_scope(code, *before[0]).replace("local", "any"), str(before[0][1]), value))
         elif value in _MUTATORS:
             facts.mutated.add(str(before[-1][1]))
-    elif (
-        name == "LOAD_CONST"
-        and isinstance(value, str)
-        and value.isidentifier()
-        and "getattr" in code.co_names
-    ):
+    elif name == "LOAD_CONST" and isinstance(value, str) and value.isidentifier() and "getattr" in code.co_names:
         facts.loads.add(value)
 
 

@@ -129,9 +129,7 @@ def _simple(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None if math.isnan(value) else str(value)
     if isinstance(value, dict):
-        return dict(
-            zip(_unique([_text(_simple(key)) for key in value]), map(_simple, value.values()), strict=True)
-        )
+        return dict(zip(_unique([_text(_simple(key)) for key in value]), map(_simple, value.values()), strict=True))
     if isinstance(value, set | frozenset):
         return sorted(map(_simple, value), key=dump)
     if isinstance(value, list | tuple):
@@ -182,9 +180,7 @@ def _grid(node: Node, rows: int | None) -> tuple[list[str], list[str], Iterator[
     columns = list(table.items())
     if node["index"] != {"names": [None]}:
         levels = enumerate(table.index.names)
-        columns[:0] = [
-            ("index" if name is None else name, table.index.get_level_values(at)) for at, name in levels
-        ]
+        columns[:0] = [("index" if name is None else name, table.index.get_level_values(at)) for at, name in levels]
     cells = [map(_simple, column.array) for _, column in columns]
     names = [_text(_simple(name)) for name, _ in columns]
     return names, [str(column.dtype) for _, column in columns], zip(*cells, strict=True)

@@ -66,9 +66,7 @@ def pack(value: Any, inner: Convert) -> Any:
     """Return the JSON for a numpy or pandas value. `inner` gives the JSON for a Python value inside it."""
     import numpy as np
 
-    if type(value) in (np.ndarray, np.memmap, np.recarray) or isinstance(
-        value, np.datetime64 | np.timedelta64
-    ):
+    if type(value) in (np.ndarray, np.memmap, np.recarray) or isinstance(value, np.datetime64 | np.timedelta64):
         return _pack_array(value, inner)
     if isinstance(value, np.generic):
         return inner(float(value) if isinstance(value, np.floating) else value.item())

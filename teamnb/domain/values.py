@@ -88,9 +88,7 @@ def decode(text: str) -> Any:
         OSError,
         RuntimeError,
     ) as error:
-        raise InvalidError(
-            f"The stored value {text[:60]!r} is damaged or too new to read: {error}"
-        ) from error
+        raise InvalidError(f"The stored value {text[:60]!r} is damaged or too new to read: {error}") from error
 
 
 def parse(text: str) -> Any:
@@ -348,6 +346,4 @@ def _find(kind: str, name: str) -> type | None:
     family = [base] if base else []
     for cls in family:  # Subclasses are listed in the order of their definition.
         family += (sub for sub in type.__subclasses__(cls) if sub.__base__ is cls or cls is base)
-    return next(
-        (c for c in reversed(family) if c.__qualname__ == path and c.__module__ == module and fits(c)), None
-    )
+    return next((c for c in reversed(family) if c.__qualname__ == path and c.__module__ == module and fits(c)), None)

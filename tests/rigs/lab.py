@@ -114,9 +114,7 @@ class Lab:
         env |= {name: str(self._folder / name) for name in PRIVATE_FOLDERS} | {"JUPYTER_TOKEN": self.token}
         with (self._folder / "log").open("wb") as log:
             command = [sys.executable, "-m", "jupyterlab", *OPTIONS]
-            return subprocess.Popen(
-                command, cwd=self.root, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
+            return subprocess.Popen(command, cwd=self.root, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def _port(self):
         assert self._server.poll() is None, f"JupyterLab ended while starting:\n{self.log}"

@@ -42,9 +42,7 @@ class Notebook:
 
     def load(self):
         name = self.folder.name
-        self.page.goto(
-            f"{self._lab.url}/lab/workspaces/{name}/tree/{name}/{self.path.name}?token={self._lab.token}"
-        )
+        self.page.goto(f"{self._lab.url}/lab/workspaces/{name}/tree/{name}/{self.path.name}?token={self._lab.token}")
         self._wait_for_kernel()
         self.page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
         self._ask_pid()

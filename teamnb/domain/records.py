@@ -1,0 +1,190 @@
+"""Rows as the operations read them. Each record's id is the id of the event that created it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from teamnb.domain.states import Pause, RunState, TaskState, ToolState, WaitsFor
+
+
+class Actor(NamedTuple):
+    """Who is calling. With a `run`, the call carries that run's lease. With no member, it is the hub."""
+
+    room: int = 0
+    member: int | None = None
+    run: int | None = None
+
+
+class RoomRow(NamedTuple):
+    id: int
+    name: str
+    state: str
+    goal: str | None
+    owner: int
+    leader: int | None
+    paused: Pause | None
+    pause_reason: str | None
+    budget_usd: float | None
+    budget_tokens: int | None
+    budget_runs: int | None
+    unaddressed: str
+    model: str | None
+    direct: int | None
+    summary: str | None
+    parent: int | None
+
+
+class ModelSpec(NamedTuple):
+    """A model by name. `held_as` names the key or model object, kept in memory only, that it also needs."""
+
+    name: str
+    base_url: str | None = None
+    held_as: str | None = None
+    priced: bool = True
+    price_in: float | None = None
+    price_out: float | None = None
+
+
+class AgentSpec(NamedTuple):
+    """An agent's definition, as far as it can be stored. `code` fingerprints its Python tools or function."""
+
+    instructions: str = ""
+    description: str = ""
+    model: ModelSpec | None = None
+    code: str | None = None
+    tools: tuple[str, ...] = ()
+    denied_tools: tuple[str, ...] = ()
+    permission: str = "workspace"
+    workspace: str | None = None
+    reasoning: str | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    context_window: int | None = None
+    borrows_from: int | None = None
+
+
+class MemberRow(NamedTuple):
+    id: int
+    room: int
+    name: str
+    role: str
+    state: str
+    epoch: int
+    sponsor: int | None
+    agent: int | None
+    spec: AgentSpec | None
+    definition: str
+
+
+@dataclass
+class Holder:
+    """A process that runs work, and what it has in memory that the store cannot keep."""
+
+    id: str
+    # For each agent: its code's fingerprint as stored, and a function that gives it as of now.
+    code: dict[int | None, tuple[str, Callable[[], str]]] = field(default_factory=dict)
+    models: set[ModelSpec] = field(default_factory=set)
+
+    def has_code(self, member: MemberRow) -> bool:
+        spec = member.spec
+        if spec is None or (spec.borrows_from and spec.borrows_from not in self.code):
+            return False
+        return spec.code is None or self.code.get(member.agent, ("",))[0] == spec.code
+
+    def can_run(self, member: MemberRow) -> bool:
+        model = member.spec and member.spec.model
+        return self.has_code(member) and (not model or model.held_as is None or model in self.models)
+
+
+class TaskRow(NamedTuple):
+    """A task without its text and values, which can be large."""
+
+    id: int
+    room: int
+    member: int
+    kind: str
+    state: TaskState
+    waits_for: WaitsFor | None
+    pending: int
+    attempts: int
+    resuming: int
+    isolated: int
+    not_before: float | None
+    event: int
+    parent: int | None
+    origin: int
+    authority: int
+    message: int | None
+    bound_by: str | None
+    definition: str | None
+    key: str | None
+    reassigned: int
+    review: int
+
+
+class RunRow(NamedTuple):
+    id: int
+    room: int
+    member: int
+    task: int
+    lane: int
+    attempt: int
+    state: RunState
+    stop_reason: str | None
+
+
+class Claim(NamedTuple):
+    """A run that has just started, with all it needs. Values are in their stored form."""
+
+    run: int
+    attempt: int
+    task: TaskRow
+    member: MemberRow
+    text: str
+    inputs: str | None
+    output: str | None
+    results: list[str]
+
+
+class Ending(NamedTuple):
+    """How a run ended: a stop reason, then the stored form of its result or else what went wrong."""
+
+    reason: str
+    detail: str = ""
+    traceback: str | None = None
+
+
+class Entry(NamedTuple):
+    """One step of a member's context."""
+
+    id: int
+    task: int | None
+    role: str
+    text: str
+    data: dict[str, Any]
+
+
+class ToolCallRow(NamedTuple):
+    id: int
+    entry: int
+    provider_id: str
+    tool: str
+    arguments: str
+    state: ToolState
+    shown: str | None
+
+
+class Event(NamedTuple):
+    id: int
+    room: int
+    time: float
+    kind: str
+    actor: int | None
+    cause: int | None
+    task: int | None
+    data: str | None
+
+
+def columns(record: Any) -> str:
+    """The SELECT list that fills a record."""
+    return ", ".join(record._fields)

@@ -1,0 +1,172 @@
+"""The SQLite file: one writing connection behind a file lock, and a pool of readers."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import portalocker
+
+from teamnb.domain.errors import InvalidError, StoreError
+from teamnb.domain.records import Actor, Holder
+from teamnb.domain.settings import Settings
+from teamnb.store import home as folder
+from teamnb.store.migrations import SCRIPTS, migrate, version_of
+from teamnb.store.transaction import Tx
+
+R = TypeVar("R")
+
+_CACHED_TABLES = ("rooms", "members", "agents")
+_ADVICE = {
+    "SQLITE_FULL": "The disk is full. Free some space and try again; what was stored before is intact.",
+    "SQLITE_IOERR": "The disk failed or is full. Check it and try again; what was stored before is intact.",
+    "SQLITE_READONLY": "It cannot be written. Check the folder's permissions, or use another home folder.",
+    "SQLITE_CANTOPEN": "It cannot be opened. Check the folder's permissions, or use another home folder.",
+    "SQLITE_BUSY": "Another program has kept it locked. Close that program and try again.",
+    "SQLITE_CORRUPT": "It is damaged. Restore it from a copy, or use another home folder.",
+    "SQLITE_NOTADB": "It is damaged, or not a teamnb store. Restore it from a copy, or use another home folder.",
+}
+
+
+class Store:
+    """Runs functions in transactions. Safe to share between threads, and between processes."""
+
+    def __init__(self, home: Path, settings: Settings, holder: Holder) -> None:
+        self.home, self.settings, self.holder = home, settings, holder
+        self.path = home / folder.DATABASE
+        # Each is called with every committed transaction, in order, before the next can begin.
+        self.listeners: list[Callable[[Tx], None]] = []
+        self.closed = False
+        self._lock = threading.Lock()
+        self._readers: list[sqlite3.Connection] = []
+        self._cache: dict[Any, Any] = {}
+        self._version = -1
+        self._last_event = 0
+        folder.prepare(home)
+        try:
+            self._turn = folder.open_private(home / "write.lock")
+        except OSError as error:
+            raise folder.unusable(home, error) from None
+        try:
+            portalocker.lock(self._turn, portalocker.LOCK_EX)
+            self._writer = self._open_writer()
+            portalocker.unlock(self._turn)
+        except BaseException as error:
+            self._turn.close()
+            raise self._explained(error) from None
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        return sqlite3.connect(
+            f"{self.path.as_uri()}?mode={mode}",
+            uri=True,
+            timeout=30,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=512,
+        )
+
+    def _open_writer(self) -> sqlite3.Connection:
+        connection = self._connect("rw")
+        try:
+            version = version_of(connection, self.path)
+            local = folder.on_local_disk(self.home)
+            connection.execute("PRAGMA page_size = 2048")
+            connection.execute(f"PRAGMA journal_mode = {'WAL' if local else 'DELETE'}")
+            connection.execute(f"PRAGMA synchronous = {'NORMAL' if local else 'FULL'}")
+            connection.execute("PRAGMA temp_store = MEMORY")
+            if version < len(SCRIPTS):
+                migrate(connection, version)
+            connection.create_function("forget", 0, self._cache.clear)
+            for table in _CACHED_TABLES:
+                for change in ("INSERT", "UPDATE", "DELETE"):
+                    connection.execute(
+                        f"CREATE TEMP TRIGGER {table}_{change} AFTER {change} ON {table} BEGIN SELECT forget(); END"
+                    )
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def write(self, actor: Actor, work: Callable[[Tx], R]) -> R:
+        # The file lock also covers checkpoints: older SQLites can corrupt a log that is committed to during one.
+        with self._lock:
+            self._check_open()
+            if self.deleted:
+                raise StoreError(f"{self.home} was deleted while this hub was open. Open it again to start afresh.")
+            try:
+                portalocker.lock(self._turn, portalocker.LOCK_EX)
+                tx = self._begin(actor)
+                result = work(tx)
+                if tx.events:
+                    self._writer.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", tx.events)
+                self._writer.execute("COMMIT")
+                self._last_event = tx.last_event
+            except BaseException as error:
+                self._version = -1
+                self._writer.rollback()
+                explained = self._explained(error)
+                if explained is error:
+                    raise
+                raise explained from None
+            finally:
+                portalocker.unlock(self._turn)
+            for listener in self.listeners:
+                listener(tx)
+            return result
+
+    def _begin(self, actor: Actor) -> Tx:
+        run = self._writer.execute
+        run("BEGIN IMMEDIATE")
+        (version,) = run("PRAGMA data_version").fetchone()
+        if version != self._version:
+            self._cache.clear()
+            (self._last_event,) = run("SELECT coalesce(max(id), 0) FROM events").fetchone()
+            self._version = version
+        return Tx(self._writer, self.home, self.settings, self.holder, actor, self._cache, self._last_event)
+
+    def read(self, actor: Actor, work: Callable[[Tx], R]) -> R:
+        """Run `work` on one snapshot. On a local disk, it neither waits for the writer nor holds it up."""
+        self._check_open()
+        try:
+            connection = self._reader()
+            try:
+                connection.execute("BEGIN")
+                return work(Tx(connection, self.home, self.settings, self.holder, actor, {}))
+            finally:
+                connection.rollback()
+                self._readers.append(connection)
+        except (sqlite3.Error, UnicodeEncodeError) as error:
+            raise self._explained(error) from None
+
+    def _reader(self) -> sqlite3.Connection:
+        try:
+            return self._readers.pop()
+        except IndexError:
+            return self._connect("ro")
+
+    @property
+    def deleted(self) -> bool:
+        return os.fstat(self._turn.fileno()).st_nlink == 0
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise StoreError(f"The hub at {self.home} is closed. Open it again with teamnb.Hub(...).")
+
+    def _explained(self, error: BaseException) -> BaseException:
+        if isinstance(error, UnicodeEncodeError):
+            return InvalidError(f"The text holds {error.object[error.start]!r}, which is not valid Unicode.")
+        code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        return StoreError(f"{self.path}: {error}. {_ADVICE[code]}") if code in _ADVICE else error
+
+    def close(self) -> None:
+        with self._lock:
+            if self.closed:
+                return
+            self.closed = True
+            while self._readers:
+                self._readers.pop().close()
+            with self._turn:
+                portalocker.lock(self._turn, portalocker.LOCK_EX)
+                self._writer.close()
