@@ -1,0 +1,107 @@
+"""Model calls: each is budgeted before it is made, and has one usage row."""
+
+from typing import Any, NamedTuple
+
+from teamnb.operations import budgets, contexts, rows
+from teamnb.operations.budgets import Quote
+from teamnb.operations.declare import Access, live_run, operation
+from teamnb.store.transaction import Tx
+
+
+class Setup(NamedTuple):
+    """What a call sends besides the context, as JSON, and a digest of that."""
+
+    digest: str
+    data: str
+
+
+class Permit(NamedTuple):
+    """Leave to make a call. With no `call`, either the run must `stop` for now, or it should ask again shortly."""
+
+    call: int | None = None
+    max_output: int | None = None
+    stop: str | None = None
+
+
+class Usage(NamedTuple):
+    """What a provider reported. What it did not report is None, never 0."""
+
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    replayed: bool = False
+
+
+class Answer(NamedTuple):
+    """A model's response. Each of `calls` is the provider's id, the tool and the arguments as sent."""
+
+    text: str
+    data: dict[str, Any]
+    calls: list[tuple[str, str, str]]
+
+
+def hold_up(tx: Tx) -> str | None:
+    """The stop reason for a run that is about to start something, if its room is paused."""
+    room = rows.pausing_room(tx)
+    return room and ("budget" if room.paused == "budget" else "paused")
+
+
+@operation(Access.RUN)
+def call_begin(tx: Tx, model: str, purpose: str, setup: Setup, last_entry: int, quote: Quote) -> Permit:
+    run = live_run(tx)
+    reserved = None if hold_up(tx) else budgets.reserve(tx, rows.paying_room(tx), quote)
+    if reserved is None:
+        return Permit(stop=hold_up(tx))
+    id = tx.emit("call_started", run.room, run.task, data={"purpose": purpose})
+    tx.write("INSERT OR IGNORE INTO setups VALUES (?, ?, ?)", run.room, *setup)
+    tx.insert(
+        "calls",
+        **{
+            "id": id,
+            "room": run.room,
+            "run": run.id,
+            "member": run.member,
+            "model": model,
+            "purpose": purpose,
+        },
+        **{"state": "running", "setup": setup.digest, "last_entry": last_entry, "started": tx.now},
+        **{"reserved_tokens": reserved.tokens, "reserved_usd": reserved.usd},
+    )
+    return Permit(id, reserved.max_output)
+
+
+@operation(Access.RUN)
+def call_end(tx: Tx, call: int, usage: Usage, answer: Answer | None) -> None:
+    """Record a response. Its answer joins the context, and its tool calls become due."""
+    run = live_run(tx)
+    tokens, usd = tx.one("SELECT reserved_tokens, reserved_usd FROM calls WHERE id = ?", call)
+    # Where the provider reported nothing, the reservation stands.
+    used = tokens if usage.input_tokens is None else usage.input_tokens + (usage.output_tokens or 0)
+    budgets.charge(tx, rows.paying_room(tx).id, used - tokens, 0 if usage.cost is None else usage.cost - usd)
+    event = tx.emit("call_finished", run.room, run.task, call)
+    entry = answer and contexts.insert(tx, run, "assistant", answer.text, answer.data)
+    tx.update("calls", call, state="completed", entry=entry, finished=tx.now, **usage._asdict())
+    for provider_id, tool, arguments in answer.calls if answer else ():
+        tx.insert(
+            "tool_calls",
+            id=tx.emit("tool_requested", run.room, run.task, event, {"tool": tool[:100]}),
+            **{"room": run.room, "task": run.task, "run": run.id, "member": run.member, "entry": entry},
+            **{"provider_id": provider_id, "tool": tool, "state": "pending", "arguments": arguments},
+        )
+
+
+@operation(Access.RUN)
+def call_fail(tx: Tx, call: int, state: str, wait: float | None = None) -> None:
+    """Record a call with no response. Unless it is `lost`, it was not billed, and its reservation is returned."""
+    run = live_run(tx)
+    if state != "lost":
+        tokens, usd = tx.one("SELECT reserved_tokens, reserved_usd FROM calls WHERE id = ?", call)
+        budgets.charge(tx, rows.paying_room(tx).id, -tokens, -usd)
+    tx.update("calls", call, state=state, finished=tx.now)
+    tx.emit(f"call_{state}", run.room, run.task, call, None if wait is None else {"seconds": wait})
+
+
+@operation(Access.RUN, writes=False)
+def call_hold_up(tx: Tx) -> str | None:
+    return hold_up(tx)

@@ -1,0 +1,117 @@
+"""Leases and deadlines: which process holds what, and what happens when time runs out."""
+
+import json
+import socket
+from typing import NamedTuple
+
+from teamnb.domain.records import Ending, MemberRow
+from teamnb.operations import chains, requests, rows, runs
+from teamnb.operations.declare import Access, operation
+from teamnb.operations.transitions import move
+from teamnb.store.home import has_died
+from teamnb.store.transaction import Tx
+
+ROSTER_CHANGES = frozenset({"member_added", "member_updated", "member_removed", "room_model_set"})
+
+
+class Outlook(NamedTuple):
+    """What a controller needs to know between transactions."""
+
+    last_event: int
+    roster_changed: bool
+    lost: bool
+    registered: bool
+    deadline: float | None
+
+
+@operation(Access.HUB)
+def holder_renew(tx: Tx) -> None:
+    """The heartbeat. A late one still counts if nobody has reclaimed the runs."""
+    tx.write("UPDATE holders SET expires = ? WHERE id = ?", tx.now + tx.settings.lease, tx.holder.id)
+
+
+@operation(Access.HUB)
+def holder_hold(tx: Tx, members: list[int]) -> None:
+    """Say which members this process can and will run."""
+    tx.write(
+        "INSERT OR REPLACE INTO holders VALUES (?, ?, ?)",
+        tx.holder.id,
+        socket.gethostname(),
+        tx.now + tx.settings.lease,
+    )
+    held = set(tx.values("SELECT member FROM holds WHERE holder = ?", tx.holder.id))
+    for member in held.difference(members):
+        tx.write("DELETE FROM holds WHERE member = ? AND holder = ?", member, tx.holder.id)
+    for member in members:
+        if member not in held:
+            tx.write("INSERT INTO holds VALUES (?, ?)", member, tx.holder.id)
+            tx.woken[member] = None
+
+
+@operation(Access.HUB)
+def holder_leave(tx: Tx) -> None:
+    """A clean shutdown: its runs go back to their inboxes and cost no attempt."""
+    _release(tx, tx.holder.id, Ending("shutdown"))
+
+
+def _release(tx: Tx, holder: str, ending: Ending) -> None:
+    for run in runs.live_runs(tx, "holder = ?", holder):
+        runs.finish(tx, run, ending)
+    tx.woken.update(dict.fromkeys(tx.values("SELECT member FROM holds WHERE holder = ?", holder)))
+    tx.write("DELETE FROM holds WHERE holder = ?", holder)
+    tx.write("DELETE FROM holders WHERE id = ?", holder)
+
+
+def _lost_holders(tx: Tx) -> dict[str, str]:
+    lost = {}
+    for id, machine, expires in tx.all("SELECT id, machine, expires FROM holders WHERE id != ?", tx.holder.id):
+        if machine == socket.gethostname() and has_died(tx.home, id):
+            lost[id] = "The process that held this run died."
+        elif expires < tx.now:
+            lost[id] = "The process that held this run stopped renewing its lease."
+    return lost
+
+
+@operation(Access.HUB, writes=False)
+def hub_outlook(tx: Tx, seen: int) -> Outlook:
+    last_event, registered, *deadlines = tx.one(
+        "SELECT (SELECT max(id) FROM events), (SELECT 1 FROM holders WHERE id = ?),"
+        " (SELECT min(not_before) FROM tasks WHERE not_before IS NOT NULL),"
+        " (SELECT min(expires) FROM requests WHERE state = 'open' AND expires IS NOT NULL)",
+        tx.holder.id,
+    )
+    deadline = min((each for each in deadlines if each is not None), default=None)
+    since = "SELECT 1 FROM events WHERE id > ? AND kind IN (SELECT value FROM json_each(?))"
+    changed = seen > 0 and last_event > seen and tx.one(since, seen, json.dumps(list(ROSTER_CHANGES)))
+    return Outlook(last_event or 0, bool(changed), bool(_lost_holders(tx)), bool(registered), deadline)
+
+
+@operation(Access.HUB, writes=False)
+def rooms_to_run(tx: Tx, room: int) -> list[int]:
+    """A room, and the others that must be running for its work to finish."""
+    return [room, *chains.rooms_reached(tx, room)]
+
+
+@operation(Access.HUB, writes=False)
+def agents_in(tx: Tx, rooms: list[int]) -> list[MemberRow]:
+    return [member for room in rooms for member in rows.members(tx, room) if member.agent]
+
+
+@operation(Access.HUB, writes=False)
+def runs_ended(tx: Tx, ids: list[int]) -> list[int]:
+    live = "SELECT 1 FROM runs WHERE id = value AND state = 'running'"
+    return tx.values(f"SELECT value FROM json_each(?) WHERE NOT EXISTS ({live})", json.dumps(ids))
+
+
+@operation(Access.HUB)
+def hub_sweep(tx: Tx) -> None:
+    """Reclaim the runs of lost holders, and end the backoffs, timed waits and proposals that are due."""
+    for holder, why in _lost_holders(tx).items():
+        _release(tx, holder, Ending("lease_lost", why))
+    for task in rows.tasks(tx, "not_before <= ?", tx.now):
+        if task.state == "waiting":
+            move(tx, task, "queued", task.event)
+        else:
+            tx.update("tasks", task.id, not_before=None)
+            tx.woken[task.member] = None
+    requests.expire(tx)

@@ -1,0 +1,260 @@
+"""Agents, and their membership of rooms."""
+
+from typing import NamedTuple
+
+from teamnb.domain import names
+from teamnb.domain.errors import ConflictError, InvalidError, LimitError, NotAllowedError, NotFoundError
+from teamnb.domain.records import AgentSpec, Ending, MemberRow
+from teamnb.domain.states import PERMISSIONS
+from teamnb.operations import budgets, pauses, rows, runs, tasks
+from teamnb.operations.declare import Access, operation, require_open
+from teamnb.store.transaction import Tx
+
+
+class AgentRow(NamedTuple):
+    id: int
+    name: str
+    spec: AgentSpec
+
+
+def join(tx: Tx, room: int, name: str, agent: int | None, role: str) -> int:
+    """Make a member. One who had left comes back with the same id and context."""
+    if len(rows.members(tx, room)) >= tx.settings.max_members:
+        raise LimitError(f"This room has {tx.settings.max_members} members, which is max_members. Raise that setting.")
+    earlier = tx.one("SELECT id, agent FROM members WHERE room = ? AND folded = ?", room, names.fold(name))
+    event = tx.emit("member_added", room, data={"name": name, "role": role})
+    if earlier and earlier[1] == agent:
+        tx.update("members", earlier[0], name=name, role=role, state="active")
+        return int(earlier[0])
+    _free_name(tx, room, name)
+    tx.insert(
+        "members",
+        id=event,
+        room=room,
+        agent=agent,
+        name=name,
+        folded=names.fold(name),
+        role=role,
+        state="active",
+    )
+    tx.insert("marks", member=event)
+    return event
+
+
+def _free_name(tx: Tx, room: int, name: str) -> None:
+    """Let a name that only a former member has be used again."""
+    if names.fold(name) in rows.members_by_name(tx, room):
+        raise ConflictError(f"{rows.room(tx, room).name!r} already has a member named {name!r}. Choose another name.")
+    tx.write("UPDATE members SET folded = ' ' || id WHERE room = ? AND folded = ?", room, names.fold(name))
+
+
+def _define(tx: Tx, room: int, name: str, spec: AgentSpec) -> int:
+    """Create or update the agent of that name in a room, or with room 0, in the hub."""
+    _check_spec(tx, spec)
+    id = tx.value("SELECT id FROM agents WHERE room = ? AND folded = ?", room, names.fold(name))
+    if id:
+        redefine(tx, id, spec)
+        return int(id)
+    if tx.value("SELECT count(*) FROM agents") >= tx.settings.max_agents:
+        raise LimitError(f"This hub has {tx.settings.max_agents:,} agents, which is max_agents. Raise that setting.")
+    id = tx.emit("agent_created", 0, data={"name": name})
+    return tx.insert("agents", id=id, room=room, name=name, folded=names.fold(name), spec=rows.spec_to_json(spec))
+
+
+def _check_spec(tx: Tx, spec: AgentSpec) -> None:
+    names.one_of(spec.permission, PERMISSIONS, "permission")
+    rows.check_length(tx, spec.instructions + spec.description, "The instructions")
+
+
+def redefine(tx: Tx, agent: int, spec: AgentSpec) -> None:
+    _check_spec(tx, spec)
+    home, stored = tx.one("SELECT room, spec FROM agents WHERE id = ?", agent)
+    changed = rows.spec_from_json(stored) != spec
+    if changed:
+        if home:
+            require_open(tx, home)
+        tx.update("agents", agent, spec=rows.spec_to_json(spec))
+    for id in tx.values("SELECT id FROM members WHERE agent = ? AND state != 'left'", agent):
+        member = rows.member(tx, id)
+        budgets.require_price(tx, member)
+        if changed:
+            tx.emit("member_updated", member.room, data={"name": member.name})
+        if spec.model:
+            # Keys are not stored, so even an unchanged definition may come with a new one.
+            pauses.lift(tx, member.room, "model")
+
+
+@operation(Access.HUB)
+def agent_define(tx: Tx, name: str, spec: AgentSpec) -> int:
+    return _define(tx, 0, names.clean(name, "agent"), spec)
+
+
+def lasting_agents(tx: Tx) -> list[AgentRow]:
+    found = tx.all("SELECT id, name, spec FROM agents WHERE room = 0 ORDER BY id")
+    return [AgentRow(id, name, rows.spec_from_json(spec)) for id, name, spec in found]
+
+
+@operation(Access.HUB, writes=False)
+def agent_rows(tx: Tx) -> list[AgentRow]:
+    return lasting_agents(tx)
+
+
+def lasting_agent(tx: Tx, name: str) -> AgentRow:
+    row = tx.one("SELECT id, name, spec FROM agents WHERE room = 0 AND folded = ?", names.fold(name))
+    if row is None:
+        choices = names.suggestion(name, (each.name for each in lasting_agents(tx)), "Lasting agents")
+        raise NotFoundError(f"No lasting agent {name!r}. {choices}")
+    return AgentRow(row[0], row[1], rows.spec_from_json(row[2]))
+
+
+@operation(Access.HUB, writes=False)
+def agent_read(tx: Tx, name: str) -> AgentRow:
+    return lasting_agent(tx, name)
+
+
+def check_grant(tx: Tx, spec: AgentSpec) -> None:
+    """An agent cannot give, or take charge of, more than it holds."""
+    own = rows.caller(tx).spec
+    if own and PERMISSIONS.index(names.one_of(spec.permission, PERMISSIONS, "permission")) > PERMISSIONS.index(
+        own.permission
+    ):
+        raise NotAllowedError(
+            f"{rows.caller(tx).name!r} has the permission {own.permission!r}, so it cannot grant {spec.permission!r}."
+        )
+
+
+@operation(Access.MANAGE, when_closed=True)
+def member_define(tx: Tx, name: str, spec: AgentSpec, role: str | None = None, leader: bool = False) -> MemberRow:
+    """Add an agent of this room alone, or update the one with this name."""
+    name = names.clean(name, "member")
+    check_grant(tx, spec)
+    present = rows.members_by_name(tx, tx.actor.room).get(names.fold(name))
+    if present and tx.value("SELECT room FROM agents WHERE id = ?", present.agent) != tx.actor.room:
+        what = "a person" if present.agent is None else "a lasting agent; change it with hub.agent(...)"
+        raise ConflictError(f"{present.name!r} in {rows.room(tx).name!r} is {what}. Or choose another name.")
+    if present and present.spec:
+        check_grant(tx, present.spec)
+    return seat(tx, name, _define(tx, tx.actor.room, name, spec), role, leader)
+
+
+@operation(Access.MANAGE, when_closed=True)
+def member_seat(tx: Tx, agent: str, role: str | None = None, leader: bool = False) -> MemberRow:
+    """Bring a lasting agent into this room."""
+    found = lasting_agent(tx, agent)
+    check_grant(tx, found.spec)
+    return seat(tx, found.name, found.id, role, leader)
+
+
+def seat(tx: Tx, name: str, agent: int, role: str | None, leader: bool) -> MemberRow:
+    room = rows.room(tx)
+    role = role and _checked_role(tx, role)
+    id = next((each.id for each in rows.members(tx) if each.agent == agent), None)
+    if id is None:
+        require_open(tx)
+        id = join(tx, room.id, name, agent, role or "contributor")
+    elif role and role != rows.member(tx, id).role:
+        require_open(tx)
+        tx.update("members", id, role=role)
+        tx.emit("member_updated", room.id, data={"name": name, "role": role})
+    if leader and room.leader != id:
+        require_open(tx)
+        tx.update("rooms", room.id, leader=id)
+        tx.emit("leader_set", room.id, data={"name": name})
+    member = rows.member(tx, id)
+    budgets.require_price(tx, member)
+    return member
+
+
+@operation(Access.MANAGE, when_closed=True)
+def leader_find(tx: Tx) -> str | None:
+    """The leader's name. A room with none gets one on the model of its first model member, if it has any."""
+    if leader := rows.room(tx).leader:
+        return rows.member(tx, leader).name
+    if present := rows.members_by_name(tx, tx.actor.room).get("leader"):
+        return seat(tx, present.name, _agent_named(tx, "leader").agent or 0, None, leader=True).name
+    models = [each.agent for each in rows.members(tx) if each.spec and each.spec.model]
+    if not models:
+        return None
+    like = stored_spec(tx, models[0])
+    return member_define(
+        tx, "leader", AgentSpec(model=like.model, context_window=like.context_window), leader=True
+    ).name
+
+
+def stored_spec(tx: Tx, agent: int | None) -> AgentSpec:
+    """An agent's own definition, without its room's model override."""
+    return rows.spec_from_json(tx.value("SELECT spec FROM agents WHERE id = ?", agent))
+
+
+def _checked_role(tx: Tx, role: str) -> str:
+    role = names.clean(role, "role").lower()
+    if role == "owner":
+        raise InvalidError("A room has one owner, who is a person. Use leader=True for an agent that runs the team.")
+    if role == "supervisor" and rows.caller(tx).role != "owner":
+        raise NotAllowedError("Only the owner may make a supervisor.")
+    return role
+
+
+def _agent_named(tx: Tx, name: str) -> MemberRow:
+    member = rows.member_named(tx, name)
+    if member.spec is None:
+        raise InvalidError(f"{member.name!r} is a person, not an agent.")
+    return member
+
+
+@operation(Access.MANAGE)
+def member_rename(tx: Tx, name: str, new_name: str) -> None:
+    """Give a member another name. Its id, work and context stay."""
+    member, new_name = rows.member_named(tx, name), names.clean(new_name, "member")
+    folded = names.fold(new_name)
+    if folded != names.fold(member.name):
+        _free_name(tx, member.room, new_name)
+        tx.write("UPDATE agents SET folded = ' ' || id WHERE room = ? AND folded = ?", member.room, folded)
+    tx.update("members", member.id, name=new_name, folded=folded)
+    tx.write(
+        "UPDATE agents SET name = ?, folded = ? WHERE id = ? AND room = ?",
+        new_name,
+        folded,
+        member.agent,
+        member.room,
+    )
+    tx.emit("member_updated", member.room, data={"name": new_name, "was": member.name})
+
+
+@operation(Access.MANAGE)
+def member_interrupt(tx: Tx, name: str) -> None:
+    """Cancel what a member is doing now."""
+    for run in runs.live_runs(tx, "member = ? AND id IS NOT ?", _agent_named(tx, name).id, tx.actor.run):
+        runs.finish(tx, run, Ending("cancelled", f"It was interrupted by {rows.caller(tx).name}."))
+
+
+@operation(Access.MANAGE)
+def member_remove(tx: Tx, name: str, reassign_to: str | None = None, interrupt: bool = True) -> None:
+    """Remove a member. Its open tasks go to `reassign_to`, or are cancelled."""
+    member = _agent_named(tx, name)
+    heir = tasks.assignee(tx, reassign_to) if reassign_to else None
+    if member.id in (tx.actor.member, heir and heir.id):
+        raise InvalidError(f"{member.name!r} cannot be removed by itself, or take over its own tasks.")
+    tx.update("members", member.id, state="left")
+    if rows.room(tx).leader == member.id:
+        tx.update("rooms", member.room, leader=None)
+    tx.emit("member_removed", member.room, data={"name": member.name})
+    states = "'waiting', 'queued', 'needs_help'" + ", 'running'" * interrupt
+    for task in rows.tasks(tx, f"room = ? AND state IN ({states}) AND member = ? ORDER BY id", member.room, member.id):
+        runs.cancel(tx, task, f"{member.name} was removed from the room.")
+        if heir and task.kind == "task":
+            tx.woken[heir.id] = None
+            tasks.begin_again(tx, rows.task(tx, task.id), heir)
+
+
+@operation(Access.READ, writes=False)
+def member_rows(tx: Tx) -> list[MemberRow]:
+    return rows.members(tx)
+
+
+@operation(Access.READ, writes=False)
+def member_read(tx: Tx, member: int) -> MemberRow:
+    found = rows.member(tx, member)
+    if found.room != tx.actor.room:
+        raise NotFoundError(f"No member {member} in {rows.room(tx).name!r}.")
+    return found

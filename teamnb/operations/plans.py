@@ -1,0 +1,96 @@
+"""Planning several tasks at once, and following them. The docstrings are what models are shown."""
+
+import json
+from graphlib import CycleError, TopologicalSorter
+from typing import NotRequired
+
+from typing_extensions import TypedDict
+
+from teamnb.domain.errors import ConflictError, InvalidError
+from teamnb.domain.previews import excerpt
+from teamnb.domain.states import OPEN
+from teamnb.operations import assigning, briefing, rows
+from teamnb.operations import tasks as task_rules
+from teamnb.operations.assigning import Draft
+from teamnb.operations.declare import Access, live_run, operation
+from teamnb.store.transaction import Tx
+
+
+class Step(TypedDict):
+    key: str
+    text: str
+    to: str
+    after: NotRequired[list[str]]
+
+
+def in_order(steps: list[Step]) -> list[Step]:
+    """The steps with each after its prerequisites, or an error for a repeated key or a cycle."""
+    by_key = {step["key"]: step for step in steps}
+    if len(by_key) < len(steps) or not steps:
+        raise InvalidError("A plan needs at least one task, and each task needs a key of its own.")
+    sorter = TopologicalSorter(dict.fromkeys(by_key, ()))
+    for key, step in by_key.items():
+        sorter.add(key, *(each for each in step.get("after") or () if each in by_key))
+    try:
+        return [by_key[key] for key in sorter.static_order()]
+    except CycleError as error:
+        raise InvalidError(
+            f"The plan has a cycle: {' -> '.join(error.args[1])}. Take one of these out of `after`."
+        ) from None
+
+
+@operation(Access.ASSIGN)
+def task_assign(tx: Tx, tasks: list[Step]) -> str:
+    """Give members tasks: a whole plan at once. `key` is a short name, `text` says all the member needs to know,
+    and `after` lists the keys whose results it needs first.
+    """
+    parent = rows.own_task(tx)
+    inputs = parent and tx.value("SELECT inputs FROM tasks WHERE id = ?", parent.id)
+    for step in in_order(tasks):
+        key = step["key"]
+        if any(each.state in OPEN for each in rows.tasks(tx, "room = ? AND key = ?", tx.actor.room, key)):
+            raise ConflictError(f"A task with the key {key!r} is still open. Wait for it, or use another key.")
+        member = task_rules.assignee(tx, step["to"])
+        after = [rows.task_in_room(tx, each) for each in step.get("after") or ()]
+        if parent and (member.id == parent.member or parent.id in [each.id for each in after]):
+            raise InvalidError(f"Task {key!r} is for yourself, or waits for you. Give it to another member.")
+        assigning.create(tx, Draft(step["text"], member.name, inputs=inputs, key=key), member, after, parent)
+    return f"Assigned {', '.join(step['key'] for step in tasks)}. You will be told the results."
+
+
+@operation(Access.ASSIGN, when_closed=True)
+def plan_submit(tx: Tx, steps: list[Step], execution: assigning.Execution) -> dict[str, assigning.Assigned]:
+    """A person's plan: like `task_assign`, but the same plan again is the stored one."""
+    drafts = [
+        Draft(step["text"], step["to"], tuple(step.get("after") or ()), key=step["key"]) for step in in_order(steps)
+    ]
+    return {draft.key or "": assigning.task_submit(tx, draft, execution) for draft in drafts}
+
+
+@operation(Access.RUN)
+def task_wait(tx: Tx, tasks: list[str] | None = None, timeout: float | None = None) -> str:
+    """Sleep until the tasks you assigned, or just these, finish or one goes wrong. `timeout` is in seconds."""
+    own = live_run(tx).task
+    if timeout is not None and not 0 < timeout < 10**9:
+        raise InvalidError("timeout must be a number of seconds above 0.")
+    mine = dict(tx.all("SELECT key, id FROM tasks WHERE parent = ? AND kind = 'task' ORDER BY id", own))
+    if not mine or (unknown := [key for key in tasks or () if key not in mine]):
+        which = f"no task {unknown[0]!r}. Yours: {', '.join(map(str, mine))}" if mine else "no tasks"
+        raise InvalidError(f"You have assigned {which}.")
+    tx.update("tasks", own, watching=json.dumps([mine[key] for key in tasks] if tasks else None))
+    return "Waiting."
+
+
+@operation(Access.READ, writes=False)
+def task_read(tx: Tx, task: str | None = None) -> str:
+    """Read one task with its result and runs, or list the newest."""
+    if task is None:
+        newest = rows.tasks(tx, "room = ? AND kind = 'task' ORDER BY id DESC LIMIT 40", tx.actor.room)
+        return "\n".join(briefing.describe(tx, each, 120) for each in reversed(newest)) or "There are no tasks."
+    row = rows.task_in_room(tx, task)
+    text = excerpt(tx.value("SELECT text FROM tasks WHERE id = ?", row.id) or "", 2000)
+    tries = tx.all("SELECT member, attempt, state, stop_reason FROM runs WHERE room = ? AND task = ?", row.room, row.id)
+    lines = [
+        f"Run by {rows.member(tx, who).name}, attempt {attempt}: {why or state}" for who, attempt, state, why in tries
+    ]
+    return "\n".join([f"Task: {text}", *lines[-10:], briefing.describe(tx, row, 100_000)])

@@ -1,0 +1,196 @@
+"""Starting and ending runs. Only this module creates attempts."""
+
+import json
+
+from teamnb.domain.errors import ConflictError
+from teamnb.domain.records import Claim, Ending, MemberRow, RunRow, TaskRow
+from teamnb.domain.states import STOP_REASONS, FailureKind, TaskState
+from teamnb.operations import budgets, pauses, replies, rows, transitions
+from teamnb.operations.declare import Access, live_run, operation
+from teamnb.operations.transitions import move
+from teamnb.store.transaction import Tx
+
+_LONGEST_BACKOFF = 60.0
+_INBOX = f"{rows.SELECT_TASK} WHERE room = ? AND state = 'queued' AND member = ?"
+_FIRST_IN_LINE = (
+    f"{_INBOX} AND isolated = 0"
+    " AND NOT EXISTS (SELECT 1 FROM runs WHERE member = ?2 AND lane = 0 AND state = 'running') ORDER BY id LIMIT 1"
+)
+_FIRST_ISOLATED = f"{_INBOX} AND isolated = 1 AND not_before IS NULL ORDER BY id LIMIT 1"
+
+
+def start(tx: Tx, member: MemberRow, isolated: bool) -> Claim | None:
+    """Start a run on the next task in a member's inbox, if there is one that may start."""
+    if rows.pausing_room(tx, member.room) or member.state != "active" or not _holds(tx, member):
+        return None
+    task = _next_task(tx, member, isolated)
+    if task is None or not budgets.allow_run(tx, member.room):
+        return None
+    attempt = task.attempts + (not task.resuming)
+    # A task that has not begun will be the work of the member as it is defined now.
+    fresh = task.definition and not task.attempts and not task.reassigned
+    definition = rows.definition(tx, member) if fresh else task.definition
+    run = move(
+        tx,
+        task,
+        "running",
+        task.event,
+        kind="run_started",
+        attempts=attempt,
+        resuming=0,
+        definition=definition,
+    )
+    tx.write(
+        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, 'running', NULL, ?, ?, NULL)",
+        *(run, task.room, member.id, task.id, task.id if isolated else 0, attempt, tx.holder.id, tx.now),
+    )
+    text, inputs, output, after = tx.one("SELECT text, inputs, output, after FROM tasks WHERE id = ?", task.id)
+    if text is None:
+        text = tx.value("SELECT text FROM messages WHERE id = ?", task.message)
+    results = [tx.value("SELECT result FROM tasks WHERE id = ?", id) for id in json.loads(after)] if after else []
+    return Claim(run, attempt, task, member, text, inputs, output, results)
+
+
+def _holds(tx: Tx, member: MemberRow) -> bool:
+    """A process whose lease was reclaimed starts nothing until it has registered again."""
+    key = ("holds", member.id)
+    if not tx.cache.get(key):
+        tx.cache[key] = tx.one("SELECT 1 FROM holds WHERE member = ? AND holder = ?", member.id, tx.holder.id)
+    return bool(tx.cache[key])
+
+
+def _next_task(tx: Tx, member: MemberRow, isolated: bool) -> TaskRow | None:
+    while row := tx.one(_FIRST_ISOLATED if isolated else _FIRST_IN_LINE, member.room, member.id):
+        task = TaskRow._make(row)
+        if task.not_before is not None:
+            return None
+        if task.bound_by in (None, tx.holder.id):
+            return task
+        if tx.one("SELECT 1 FROM holds WHERE member = ? AND holder = ?", member.id, task.bound_by):
+            return None
+        move(tx, task, "waiting", task.event, waits_for="code")
+    return None
+
+
+def finish(tx: Tx, run: RunRow, ending: Ending) -> None:
+    """End a live run, and settle, retry or set aside its task as the stop reason says."""
+    task, consequence = rows.task(tx, run.task), STOP_REASONS[ending.reason]
+    tx.write(
+        "UPDATE runs SET state = ?, stop_reason = ?, finished = ?, holder = NULL WHERE id = ?",
+        *(consequence.run, ending.reason, tx.now, run.id),
+    )
+    tx.ended.append(run.id)
+    if (payer := rows.paying_room(tx, run.room)).budget_runs is not None:
+        rows.wake_all(tx, payer.id)
+    if ending.reason == "completed":
+        result = ending.detail if task.kind == "task" else replies.post_reply(tx, task, run, ending.detail)
+        move(tx, task, "completed", run.id, result=result)
+        return
+    _abandon_steps(tx, run)
+    data = {"stop_reason": ending.reason} | ({"reason": ending.detail[:500]} if ending.detail else {})
+    if rows.member(tx, run.member).state == "left" and consequence.task != "cancelled":
+        move(tx, task, "cancelled", run.id, data, reason="Its member was removed.")
+        return
+    if consequence.run == "suspended":
+        _suspend(tx, task, run, ending, data)
+        return
+    transitions.withdraw_requests(tx, task)
+    if consequence.failure == "technical" and _may_retry(tx, task, ending):
+        record_failure(tx, run, "technical", ending, retried=True)
+        delay = min(tx.settings.retry_delay * 2 ** min(task.attempts - 1, 20), _LONGEST_BACKOFF)
+        at_once = ending.reason == "lease_lost" or not tx.settings.retry_delay
+        not_before = None if at_once else tx.now + max(delay, tx.settings.retry_delay)
+        move(tx, task, "queued", run.id, data, not_before=not_before)
+    else:
+        if consequence.failure:
+            record_failure(tx, run, consequence.failure, ending)
+        move(tx, task, consequence.task, run.id, data, reason=ending.detail)
+        if consequence.task == "needs_help":
+            replies.tell_leader(tx, task, ending.detail)
+        replies.leave_unanswered(tx, task, ending.detail)
+
+
+def _may_retry(tx: Tx, task: TaskRow, ending: Ending) -> bool:
+    given_up = ending.reason == "lease_lost" and tx.settings.on_lost == "fail"
+    return task.attempts < tx.settings.max_attempts and not given_up
+
+
+def _suspend(tx: Tx, task: TaskRow, run: RunRow, ending: Ending, data: dict[str, str]) -> None:
+    waits_for = STOP_REASONS[ending.reason].waits_for
+    if ending.reason == "provider_account" and pauses.pause(tx, run.room, "provider", ending.detail):
+        record_failure(tx, run, "provider", ending, retried=True)
+    # What it would wait for may have come while the run was still going.
+    if waits_for == "tasks":
+        tx.write("UPDATE tasks SET watching = coalesce(watching, 'null') WHERE id = ?", task.id)
+        waits_for = None if transitions.has_news(tx, task) else waits_for
+    asked = "SELECT 1 FROM requests WHERE room = ? AND state = 'open' AND task = ?"
+    if waits_for == "request" and not tx.one(asked, run.room, task.id):
+        waits_for = None
+    timeout = tx.now + float(ending.detail) if waits_for == "tasks" and ending.detail else None
+    state: TaskState = "waiting" if waits_for else "queued"
+    move(tx, task, state, run.id, data, waits_for=waits_for, not_before=timeout, resuming=1)
+
+
+def _abandon_steps(tx: Tx, run: RunRow) -> None:
+    """Mark what was in flight. A lost call keeps its reservation, since the provider may have billed it."""
+    tx.write(
+        "UPDATE calls SET state = 'lost', finished = ? WHERE room = ? AND run = ? AND state = 'running'",
+        *(tx.now, run.room, run.id),
+    )
+    tx.write(
+        "UPDATE tool_calls SET state = 'interrupted' WHERE room = ? AND task = ? AND state = 'running'",
+        *(run.room, run.task),
+    )
+
+
+def record_failure(tx: Tx, run: RunRow, kind: FailureKind, ending: Ending, retried: bool = False) -> None:
+    id = tx.emit("failure", run.room, run.task, run.id, {"kind": kind, "message": ending.detail[:500]})
+    tx.write(
+        "INSERT INTO failures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(id, run.room, tx.now, run.member, run.task, run.id, kind, retried, ending.detail, ending.traceback),
+    )
+
+
+def live_runs(tx: Tx, where: str, *parameters: object) -> list[RunRow]:
+    query = f"{rows.SELECT_RUN} INDEXED BY one_live_run WHERE state = 'running' AND {where}"
+    return [RunRow._make(row) for row in tx.all(query, *parameters)]
+
+
+def cancel(tx: Tx, task: TaskRow, why: str) -> None:
+    """Cancel a task in any state but completed, with its run and the open tasks that it assigned."""
+    pending = [task]
+    while pending:
+        task = rows.task(tx, pending.pop().id)
+        if task.state == "running":
+            finish(
+                tx,
+                live_runs(tx, "member = ? AND task = ?", task.member, task.id)[0],
+                Ending("cancelled", why),
+            )
+        elif task.state != "cancelled":
+            move(tx, task, "cancelled", data={"reason": why}, reason=why)
+            replies.leave_unanswered(tx, task, why)
+        pending += rows.tasks(
+            tx, "parent = ? AND kind = 'task' AND +state IN ('waiting', 'queued', 'running')", task.id
+        )
+
+
+@operation(Access.RUN, leased=False)
+def run_report(tx: Tx, reason: str, detail: str = "") -> None:
+    """Settle the caller's own task. The same report again changes nothing."""
+    run = rows.run(tx)
+    if run and run.state in ("completed", "failed") and run.stop_reason != "lease_lost":
+        said = "SELECT message FROM failures WHERE room = ?1 AND task = ?2 AND run = ?3 ORDER BY id DESC"
+        if run.state == "completed":
+            said = "SELECT result FROM tasks WHERE room = ?1 AND id = ?2 AND ?3"
+        if (run.stop_reason, tx.value(said, run.room, run.task, run.id)) == (reason, detail):
+            return
+        raise ConflictError(f"Task {run.task} was already reported as {run.stop_reason}, and this report differs.")
+    finish(tx, live_run(tx), Ending(reason, detail))
+
+
+@operation(Access.RUN)
+def run_progress(tx: Tx, note: str) -> None:
+    """Put a note on the timeline. It settles nothing."""
+    rows.check_length(tx, note, "The progress note")
+    tx.emit("task_progress", tx.actor.room, live_run(tx).task, data={"text": note})
