@@ -1,0 +1,107 @@
+"""The part of an agent that lives only in memory: its Python tools, or the function that it is."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+from teamnb.domain.errors import InvalidError
+from teamnb.domain.fingerprints import Fingerprint
+
+if TYPE_CHECKING:
+    from teamnb.agents.offers import Offer
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Tool(Generic[P, R]):
+    """A function with the rules for a model's use of it. Calling it calls the function."""
+
+    def __init__(self, function: Callable[P, R], approve: bool, repeatable: bool, name: str | None) -> None:
+        if not callable(function):
+            raise InvalidError(f"A tool must be a function, not {type(function).__name__}.")
+        inner = function.func if isinstance(function, functools.partial) else function
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.approve, self.repeatable = function, approve, repeatable
+        self.name: str = name or getattr(inner, "__name__", None) or type(inner).__name__
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}{', needs approval' * self.approve}{', repeatable' * self.repeatable}>"
+
+
+@overload
+def tool(fn: Callable[P, R], *, approve: bool = ..., repeatable: bool = ..., name: str | None = ...) -> Tool[P, R]: ...
+@overload
+def tool(
+    *, approve: bool = ..., repeatable: bool = ..., name: str | None = ...
+) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(fn: Any = None, *, approve: bool = False, repeatable: bool = False, name: str | None = None) -> Any:
+    """Set how a model may use a function. Also a decorator. A plain function is a tool as it is.
+
+    Args:
+        fn: A `def` or `async def`. Its signature and docstring are what the model sees.
+        approve: Each call waits for a person: see `room.requests()`.
+        repeatable: It is safe to run again if a crash leaves a call in doubt. Otherwise a person is asked.
+        name: The name that the model sees, if not the function's.
+    """
+    if fn is None:
+        return functools.partial(tool, approve=approve, repeatable=repeatable, name=name)
+    if isinstance(fn, Tool):
+        return Tool(fn.function, approve or fn.approve, repeatable or fn.repeatable, name or fn.name)
+    return Tool(fn, approve, repeatable, name)
+
+
+@dataclass
+class Code:
+    """`names` has every tool in order: those in `offers`, and built-in ones asked for by name."""
+
+    function: Callable[..., Any] | None = None
+    offers: dict[str, "Offer"] = field(default_factory=dict)
+    servers: list[Any] = field(default_factory=list)
+    names: tuple[str, ...] = ()
+    fingerprint: Fingerprint | None = None
+
+
+def function_code(function: Callable[..., Any]) -> Code:
+    if not callable(function):
+        raise InvalidError(f"run= must be a function that takes a turn, not {type(function).__name__}.")
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise InvalidError(f"run= is called as fn(turn), but this one takes {inspect.signature(function)}.") from None
+    except ValueError:  # A builtin with no signature.
+        pass
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidError("run= must return its result, and this function yields. Use `return`.")
+    return Code(function=function, fingerprint=Fingerprint(function))
+
+
+def tool_code(tools: Iterable[Any], model: object) -> Code:
+    """Check an agent's tools. A model that is itself Python code counts towards the fingerprint."""
+    tools = [tools] if callable(tools) or not isinstance(tools, Iterable) or isinstance(tools, str) else list(tools)
+    functions = [each for name in ("function", "stream_function") if (each := getattr(model, name, None))]
+    parts: list[object] = list(getattr(model, "script", functions))
+    code, names = Code(), []
+    for each in tools:
+        from teamnb.agents import offers, toolbox
+
+        if isinstance(each, str):
+            names.append(toolbox.built_in_name(each))
+        elif hasattr(each, "direct_call_tool"):
+            code.servers.append(each)
+            parts.append(toolbox.server_identity(each))
+        else:
+            given = each if isinstance(each, Tool) else tool(each)
+            if given.name in names or given.name in toolbox.RESERVED:
+                raise InvalidError(f"There is already a tool named {given.name!r}. Use teamnb.tool(fn, name=...).")
+            code.offers[given.name] = offers.from_tool(given)
+            names.append(given.name)
+            parts += [given.function, given.name, given.approve]
+    code.names = tuple(names)
+    code.fingerprint = Fingerprint(*parts) if parts else None
+    return code

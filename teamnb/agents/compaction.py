@@ -1,0 +1,77 @@
+"""Summarising the older part of a context with the member's own model."""
+
+from pydantic_ai.messages import ModelRequest, UserPromptPart
+
+from teamnb.agents import guide
+from teamnb.agents.history import History, estimate, response_of, text_of, tokens_in
+from teamnb.agents.requesting import Overflow, Prompt, Requester
+from teamnb.agents.scene import Halt
+from teamnb.domain.previews import excerpt
+from teamnb.domain.records import Entry
+from teamnb.operations import contexts
+from teamnb.operations.channel import Channel
+
+_SMALLEST_PIECE = 300
+
+
+async def compact(channel: Channel, requester: Requester, history: History, window: int, keep: int) -> bool:
+    """Retire all but about `keep` tokens of the newest entries. False if there is nothing to gain.
+
+    Nothing changes until the whole summary is there.
+    """
+    cut = _cut(history.entries, keep)
+    older = history.entries[:cut]
+    if all(entry.role == "summary" or entry.data.get("opening") for entry in older):
+        return False
+    summary = await _summarise(requester, "\n\n".join(map(_in_words, older)), window)
+    keeps = history.entries[cut].id if cut < len(history.entries) else history.loaded + 1
+    channel.call(contexts.context_compact, summary, keeps)
+    return True
+
+
+def _cut(entries: list[Entry], keep: int) -> int:
+    """Where the kept part begins: never between a tool call and its result."""
+    cut, size = len(entries), 0
+    for index in range(len(entries) - 1, 0, -1):
+        size += tokens_in(entries[index])
+        # A prompt that has not been answered yet is kept, whatever its size.
+        if size > keep and not (index == len(entries) - 1 and entries[index].role == "user"):
+            break
+        if entries[index].role != "tool":
+            cut = index
+    return cut
+
+
+def _in_words(entry: Entry) -> str:
+    if entry.role == "assistant":
+        calls = [f"[You called {call.tool_name}({call.args_as_json_str()})]" for call in response_of(entry).tool_calls]
+        return "\n".join([f"You: {entry.text}"] * bool(entry.text) + calls)
+    if entry.role == "tool":
+        return f"[{entry.data['tool']} returned] {entry.text}"
+    return text_of(entry._replace(data={"history": entry.data.get("history")}))
+
+
+async def _summarise(requester: Requester, record: str, window: int) -> str:
+    """Fold the record into a summary, in pieces that fit the window."""
+    prompt, summary, at = Prompt("summary", guide.SUMMARISE), "", 0
+    size = max(int(window * 0.55 * len(record) / estimate(record)), _SMALLEST_PIECE)
+    while at < len(record):
+        so_far = f"Your summary so far, to carry over:\n{summary}\n\n" if summary else ""
+        text = f"{so_far}The record:\n{record[at : at + size]}\n\nWrite the summary now."
+        try:
+            response = await requester.ask(
+                prompt,
+                [ModelRequest([UserPromptPart(text)])],
+                prompt.tokens + estimate(text),
+                joins_context=False,
+            )
+        except Overflow as error:
+            if size <= _SMALLEST_PIECE:
+                raise Halt("context_overflow", str(error)) from None
+            size = max(min(size, len(record) - at) // 2, _SMALLEST_PIECE)
+            summary = excerpt(summary, max(size, 1000))
+            continue
+        if not (response.text or "").strip():
+            raise Halt("provider_error", "The model gave an empty summary, so the context was left as it was.")
+        summary, at = excerpt(response.text or "", max(window // 2, 500)), at + size
+    return summary

@@ -1,0 +1,185 @@
+"""The model loop. Each step is committed, and the next is read from the store, so a run can resume anywhere."""
+
+from contextlib import suppress
+from typing import Any
+
+from teamnb.agents import compaction, guide, toolbox
+from teamnb.agents.connections import Connection
+from teamnb.agents.contracts import Rejected
+from teamnb.agents.dispatching import Dispatcher, Settled
+from teamnb.agents.live import LiveContext
+from teamnb.agents.requesting import CannotForce, Overflow, Prompt, Requester
+from teamnb.agents.scene import Halt, Stage
+from teamnb.domain import values
+from teamnb.domain.records import Claim, Ending, Entry
+from teamnb.operations import contexts, toolcalls
+from teamnb.operations.contexts import Position
+
+# The share of the window at which a context is compacted, and the share that is then kept as it is.
+_FULL, _KEPT = 0.85, 0.25
+_MOST_OVERFLOWS = 4
+
+
+async def run_model(stage: Stage, claim: Claim) -> Ending | None:
+    """Returns None if the member's own report has ended the run."""
+    assert claim.member.spec and claim.member.spec.model  # noqa: PT018
+    connection = await stage.outfit.connection(claim.member.spec.model)
+    async with stage.contexts.use(claim) as context:
+        with suppress(Settled):
+            return await _Loop(stage, claim, connection, context).run()
+    return None
+
+
+class _Loop:
+    def __init__(self, stage: Stage, claim: Claim, connection: Connection, context: LiveContext) -> None:
+        self.claim, self.connection, self.history = claim, connection, context.history
+        self.channel = stage.channel_for(claim)
+        self.contract = stage.outfit.contract(claim)
+        self.requester = Requester(stage, claim, connection, self.history)
+        # One value may fill about a sixth of the window.
+        self.limit = min(max((self.requester.window or 12_000) // 2, 500), 40_000)
+        situation = self.channel.call(contexts.context_situation)
+        self.needs = toolbox.Needs(stage, claim, context, situation, connection.small, self.limit)
+        self.instructions = guide.instructions(claim.member, situation.leader)
+        self.steps = 0
+
+    async def run(self) -> Ending:
+        position = self._advance(await self._files())
+        if self.claim.task.kind == "compaction":
+            size = self.history.tokens(0)
+            await self._compact(
+                self.requester.window or max(size, 8000),
+                int(min(size, self.requester.window or size) * _KEPT),
+            )
+            return Ending("completed", "null")
+        offers = await toolbox.for_run(self.needs, self.contract.schema)
+        self.dispatcher = Dispatcher(self.channel, offers, self.contract, self.limit)
+        purpose = "task" if self.claim.task.kind == "task" else "reply"
+        self.prompt = Prompt(purpose, self.instructions, [offer.definition for offer in offers.values()])
+        while True:
+            if ending := await self._step(position):
+                return ending
+            position = self._advance()
+
+    async def _files(self) -> dict[str, Any] | None:
+        if not self.needs.situation.attachments:
+            return None
+        from teamnb.agents import attachments
+
+        return await attachments.for_model(self.needs)
+
+    def _advance(self, files: dict[str, Any] | None = None) -> Position:
+        position = self.channel.call(contexts.context_advance, self.history.loaded, self.limit, files)
+        self.history.extend(position.entries, self.channel.store.home)
+        return position
+
+    def _recent(self) -> list[Entry]:
+        """This task's last entries, newest first."""
+        return [entry for entry in self.history.entries[:-60:-1] if entry.task == self.claim.task.id]
+
+    async def _step(self, position: Position) -> Ending | None:
+        last, *earlier = self._recent() or [self.history.entries[-1]]
+        closing = last.role == "assistant" and bool(earlier and earlier[0].data.get("closing"))
+        if position.calls:
+            return await self._use_tools(position, closing)
+        if last.role != "assistant":
+            await self._ask(closing=bool(last.data.get("closing")))
+            return None
+        if cut := last.data.get("cut"):
+            if cut == "length":
+                return Ending("max_tokens", "The answer was cut off at the model's max_tokens. Raise that, and retry.")
+            return Ending("refused", f"The provider's content filter stopped the answer. {last.text[:500]}")
+        if position.outstanding:
+            return Ending("delegated")
+        if self.claim.task.kind != "task":
+            return Ending("completed", values.encode(last.text))
+        return await self._close(last.text, closing)
+
+    async def _use_tools(self, position: Position, closing: bool) -> Ending | None:
+        calls = position.calls
+        if closing:
+            for call in calls:
+                if call.tool != "task_report" and call.state == "pending":
+                    self.channel.call(
+                        toolcalls.tool_end, call.id, "denied", "Not run: only task_report could be called."
+                    )
+            calls = [call for call in calls if call.tool == "task_report"]
+        await self.dispatcher.carry_out(calls, self._prose(closing), position.outstanding)
+        if closing and all('"progress"' in call.arguments for call in calls):
+            return self._no_report()
+        # A small model does not know to wait, and would make the results up.
+        if self.connection.small and any(call.tool == "task_assign" for call in calls) and self._advance().outstanding:
+            return Ending("delegated")
+        return None
+
+    def _prose(self, closing: bool) -> str | None:
+        """What stands for a missing `result`: the answer that led to the closing call, or else the latest one."""
+        said = [entry.text for entry in self._recent() if entry.role == "assistant"]
+        return next(filter(None, said[1:2] * closing + said[:1]), None)
+
+    async def _close(self, prose: str, closing: bool) -> Ending | None:
+        """A task's model has ended in prose. That is a report only if it is a valid `output=` value."""
+        if self.contract.stored and prose:
+            with suppress(Rejected):
+                stored = await self.dispatcher.accept(self.contract.parse(prose), None)
+                return Ending("completed", stored) if stored else None
+        if closing:
+            return self._no_report()
+        self.channel.call(
+            contexts.context_prompt,
+            guide.CLOSING_WITH_OUTPUT if self.contract.stored else guide.CLOSING,
+            True,
+        )
+        return None
+
+    def _no_report(self) -> Ending:
+        said = self._prose(closing=True)
+        return Ending(
+            "no_report",
+            "The model did not call task_report when told to." + (f" It said: {said[:1000]}" if said else ""),
+        )
+
+    async def _ask(self, closing: bool) -> None:
+        most = self.channel.store.settings.max_steps
+        if self.steps >= most:
+            raise Halt(
+                "max_steps",
+                f"The run made {most} model calls, which is max_steps. Raise that, and retry the task.",
+            )
+        self.steps += 1
+        window = self.requester.window
+        if window and self.history.tokens(self.prompt.tokens) > min(
+            window * _FULL, window - self.requester.answer_tokens
+        ):
+            await self._compact(window, int(window * _KEPT))
+        for overflows in range(_MOST_OVERFLOWS + 1):
+            prompt = self._closing_prompt() if closing else self.prompt
+            size = self.history.tokens(prompt.tokens)
+            try:
+                await self.requester.ask(prompt, self.history.messages, size)
+                return
+            except CannotForce:
+                self.connection.can_force = False
+            except Overflow as error:
+                # Whatever the window was said to be, it is smaller than this request.
+                fits = min(window or size, size) // 2**overflows
+                if overflows == _MOST_OVERFLOWS or not await self._compact(fits, int(fits * _KEPT)):
+                    raise Halt(
+                        "context_overflow", f"The prompt does not fit the model, even compacted. {error}"
+                    ) from None
+        raise Halt("context_overflow", "The prompt does not fit the model, even compacted.")
+
+    def _closing_prompt(self) -> Prompt:
+        """With the usual tools where the provider can be told which to call, so that its cache still hits."""
+        only = [self.dispatcher.offers["task_report"].definition]
+        if not self.connection.can_force:
+            return Prompt("closing", self.instructions, only)
+        if self.connection.slots:  # llama.cpp knows only "required".
+            return Prompt("closing", self.instructions, only, {"tool_choice": "required"})
+        return Prompt("closing", self.instructions, self.prompt.tools, {"tool_choice": ["task_report"]})
+
+    async def _compact(self, window: int, keep: int) -> bool:
+        changed = await compaction.compact(self.channel, self.requester, self.history, window, keep)
+        if changed:
+            self._advance()
+        return changed

@@ -1,0 +1,96 @@
+"""All that this process holds for running members and that the store cannot keep."""
+
+import asyncio
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from teamnb.agents import connections
+from teamnb.agents.code import Code
+from teamnb.agents.connections import Connection
+from teamnb.agents.contracts import NO_CONTRACT, Contract
+from teamnb.domain.errors import TeamError
+from teamnb.domain.records import Claim, Holder, MemberRow, ModelSpec
+
+
+class Outfit:
+    """Code by agent, connections by model, and contracts by task."""
+
+    def __init__(self, holder: Holder) -> None:
+        self.holder = holder
+        self._code: dict[int | None, Code] = {}
+        self._connections: dict[ModelSpec, Connection] = {}
+        self._starting = asyncio.Lock()
+        self.contracts: dict[int, Contract] = {}
+        # Held from storing a task until its contract is in place, since its run can start in between.
+        self.assigning = threading.Lock()
+        # For each provider that sent a 429, the loop's time at which to call it again.
+        self.quiet_until: dict[str, float] = {}
+
+    def bind(self, agent: int, code: Code, fingerprint: str | None) -> None:
+        self._code[agent] = code
+        if code.fingerprint and fingerprint:
+            self.holder.code[agent] = (fingerprint, code.fingerprint.current)
+        else:
+            self.holder.code.pop(agent, None)
+
+    def unbind(self, agent: int) -> bool:
+        return self.holder.code.pop(agent, None) is not None
+
+    def code(self, member: MemberRow) -> Code:
+        assert member.spec
+        if member.spec.borrows_from:
+            lent = self._code[member.spec.borrows_from].offers
+            return Code(offers={name: lent[name] for name in member.spec.tools if name in lent})
+        return self._code[member.agent] if member.spec.code else Code()
+
+    @contextmanager
+    def using(self, connection: Connection | None) -> Iterator[None]:
+        """Put a connection in place before the change that needs it, and take it back if that is refused."""
+        if connection is None:
+            yield
+            return
+        before = self._connections.get(connection.spec)
+        self._put(connection.spec, connection)
+        try:
+            yield
+        except BaseException:
+            self._put(connection.spec, before)
+            raise
+
+    def _put(self, spec: ModelSpec, connection: Connection | None) -> None:
+        if connection:
+            self._connections[spec] = connection
+            self.holder.models.add(spec)
+        else:
+            self._connections.pop(spec, None)
+            self.holder.models.discard(spec)
+
+    def ready_for(self, member: MemberRow) -> bool:
+        """Whether this process has the member's code and key. A key may come from the environment."""
+        if not self.holder.can_run(member):
+            return False
+        spec = member.spec and member.spec.model
+        if spec is None or spec in self._connections or connections.is_embedded(spec.name, spec.base_url):
+            return True
+        try:
+            _, connection = connections.connect(spec.name, spec.base_url, None, None, "")
+        except TeamError:
+            return False
+        assert connection
+        connection.spec = spec
+        self._put(spec, connection)
+        return True
+
+    async def connection(self, spec: ModelSpec) -> Connection:
+        if spec not in self._connections:
+            async with self._starting:
+                if spec not in self._connections:
+                    self._put(spec, await connections.start_embedded(spec))
+        return self._connections[spec]
+
+    def contract(self, claim: Claim) -> Contract:
+        if not claim.output and not claim.task.bound_by:
+            return NO_CONTRACT
+        with self.assigning:
+            return self.contracts.get(claim.task.id) or Contract.from_stored(claim.output)

@@ -1,0 +1,244 @@
+"""One model call: budgeted, streamed, recorded, and patient with rate limits."""
+
+import asyncio
+import hashlib
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from pydantic_ai import exceptions
+from pydantic_ai.direct import model_request, model_request_stream
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelMessage,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
+
+from teamnb.agents.connections import Connection, price_of
+from teamnb.agents.history import History, estimate
+from teamnb.agents.scene import Halt, Stage, describe
+from teamnb.domain import secrets
+from teamnb.domain.records import Claim
+from teamnb.operations import budgets, calls
+from teamnb.operations.budgets import Quote
+from teamnb.operations.calls import Setup, Usage
+from teamnb.store.transaction import to_json
+
+# Under a budget every answer needs a cap. If this one cuts an answer off, it is asked for again with more room.
+_USUAL_ANSWER = 4096
+_POLL = 0.1
+
+
+class Overflow(Exception):
+    """The request does not fit the model's window."""
+
+
+class CannotForce(Exception):
+    """The provider will not be told which tool to call."""
+
+
+@dataclass
+class Prompt:
+    """All that a call sends but the messages."""
+
+    purpose: str
+    instructions: str
+    tools: list[ToolDefinition] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def setup(self) -> Setup:
+        tools = [
+            {"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema}
+            for tool in self.tools
+        ]
+        data = to_json({"instructions": self.instructions, "tools": tools, "settings": self.settings})
+        return Setup(hashlib.blake2b(data.encode(), digest_size=8).hexdigest(), data)
+
+    @cached_property
+    def tokens(self) -> int:
+        return estimate(self.setup.data)
+
+    @cached_property
+    def parameters(self) -> ModelRequestParameters:
+        return ModelRequestParameters(function_tools=self.tools, instruction_parts=[InstructionPart(self.instructions)])
+
+
+class Requester:
+    """Makes the model calls of one run."""
+
+    def __init__(self, stage: Stage, claim: Claim, connection: Connection, history: History) -> None:
+        assert claim.member.spec
+        spec = claim.member.spec
+        self._stage, self._claim, self._connection, self._history = stage, claim, connection, history
+        self._channel = stage.channel_for(claim)
+        self._settings = stage.channel.store.settings
+        own = {"thinking": spec.reasoning, "temperature": spec.temperature, "max_tokens": spec.max_tokens}
+        self._model_settings = connection.settings | {name: value for name, value in own.items() if value is not None}
+        if spec.reasoning == "none":
+            self._model_settings["thinking"] = False
+        self.window = spec.context_window or connection.window
+        self._own_cap: Any = self._model_settings.get("max_tokens") or (connection.model.settings or {}).get(
+            "max_tokens"
+        )
+        self.answer_tokens: int = self._own_cap or min(_USUAL_ANSWER, (self.window or 2**20) // 4)
+
+    async def ask(
+        self, prompt: Prompt, messages: list[ModelMessage], tokens: int, joins_context: bool = True
+    ) -> ModelResponse:
+        """Get a response and commit it."""
+        waited, refusals, wanted = 0.0, 0, self.answer_tokens
+        while True:
+            await self._wait_for_provider()
+            async with self._connection.slots or nullcontext():
+                call, cap = await self._begin(prompt, tokens, wanted)
+                try:
+                    response = await self._send(prompt, messages, cap)
+                except exceptions.ModelRateLimitError as error:
+                    refusals += 1
+                    waited += self._back_off(call, error, refusals, waited)
+                    continue
+                except Exception as error:
+                    raise self._failure(call, error, "tool_choice" in prompt.settings) from None
+            cut_by_us = response.finish_reason == "length" and cap is not None and cap != self._own_cap
+            self._record(call, response, joins_context and not cut_by_us)
+            if not cut_by_us:
+                return response
+            if cap is not None and cap < wanted:
+                self._channel.call(budgets.budget_exhaust)
+                raise Halt("budget")
+            wanted *= 4
+            if wanted > (self.window or 2**18):
+                raise Halt("max_tokens", f"The model's answer had not ended after {cap:,} tokens.")
+
+    async def _wait_for_provider(self) -> None:
+        clock = asyncio.get_running_loop().time
+        while (left := self._stage.outfit.quiet_until.get(self._connection.provider, 0) - clock()) > 0:
+            if stop := self._channel.call(calls.call_hold_up):
+                raise Halt(stop)
+            await asyncio.sleep(min(left, 3 * _POLL))
+
+    def _back_off(self, call: int, error: exceptions.ModelRateLimitError, refusals: int, waited: float) -> float:
+        delay = min(2.0 ** (refusals - 1), 30) if error.retry_after is None else max(error.retry_after, 0.05)
+        limit = self._settings.max_rate_limit_wait
+        self._channel.call(calls.call_fail, call, "rate_limited", delay)
+        if waited + delay > limit:
+            raise Halt(
+                "rate_limit",
+                f"The rate limit would outlast max_rate_limit_wait ({limit:g} s). {self._said(error)}",
+            )
+        quiet_until, provider = self._stage.outfit.quiet_until, self._connection.provider
+        quiet_until[provider] = max(quiet_until.get(provider, 0), asyncio.get_running_loop().time() + delay)
+        return delay
+
+    async def _begin(self, prompt: Prompt, tokens: int, wanted: int) -> tuple[int, int | None]:
+        connection = self._connection
+        quote = Quote(tokens, wanted, *connection.token_prices(tokens))
+        while True:
+            permit = self._channel.call(
+                calls.call_begin,
+                connection.spec.name,
+                prompt.purpose,
+                prompt.setup,
+                self._history.loaded,
+                quote,
+            )
+            if permit.call:
+                return permit.call, permit.max_output
+            if permit.stop:
+                raise Halt(permit.stop)
+            await asyncio.sleep(_POLL / 2)
+
+    async def _send(self, prompt: Prompt, messages: list[ModelMessage], cap: int | None) -> ModelResponse:
+        model, silence = self._connection.model, self._settings.model_silence_timeout
+        settings: Any = self._model_settings | prompt.settings | ({"max_tokens": cap} if cap else {})
+        if silence > 600:  # The SDKs' own limit.
+            settings["timeout"] = silence
+        options: dict[str, Any] = {"model_settings": settings, "model_request_parameters": prompt.parameters}
+        clock = asyncio.get_running_loop().time
+        async with asyncio.timeout(silence) as deadline:
+            if not _streams(model):
+                return await model_request(model, messages, **options)
+            text = self._stage.streaming[self._claim.run] = []
+            try:
+                async with model_request_stream(model, messages, **options) as stream:
+                    async for event in stream:
+                        deadline.reschedule(clock() + silence)
+                        if prompt.purpose != "summary" and (piece := _text_in(event)):
+                            text.append(piece)
+                    return stream.get()
+            finally:
+                del self._stage.streaming[self._claim.run]
+
+    def _record(self, call: int, response: ModelResponse, joins_context: bool) -> None:
+        used, usage = response.usage, Usage()
+        if used.input_tokens or used.output_tokens:
+            cost = (
+                price_of(response) if self._connection.spec.price_in is None and self._connection.spec.priced else None
+            )
+            cost = self._connection.cost(used.input_tokens, used.output_tokens) if cost is None else cost
+            usage = Usage(used.input_tokens, used.cache_read_tokens, used.output_tokens, cost)
+        answer = None
+        if joins_context:
+            cut = response.finish_reason in ("length", "content_filter")
+            # The arguments of a call that was cut off cannot be trusted.
+            parts = [part for part in response.parts if isinstance(part, TextPart)] if cut else response.parts
+            answer = self._history.answer(replace(response, parts=parts))
+            answer.data.update({"cut": response.finish_reason} if cut else {})
+        self._channel.call(calls.call_end, call, usage, answer)
+
+    def _failure(self, call: int, error: Exception, forced: bool) -> Exception:
+        """Record a call that failed, and say what it means for the run."""
+        cut_off = isinstance(error, exceptions.ModelConnectionError) and error.phase not in (
+            "pool",
+            "connect",
+        )
+        maybe_billed = cut_off or isinstance(error, TimeoutError) or getattr(error, "in_stream", False)
+        self._channel.call(calls.call_fail, call, "lost" if maybe_billed else "failed")
+        said = self._said(error)
+        if isinstance(error, exceptions.ModelContextWindowExceededError) or "exceed_context_size_error" in said:
+            return Overflow(said)
+        if isinstance(error, _ACCOUNT_ERRORS):
+            fix = "Put that right, then add the member again or call room.resume()."
+            return Halt("provider_account", f"The provider refused {self._claim.member.name}'s call. {said} {fix}")
+        if isinstance(error, exceptions.ModelRequestRejectedError | exceptions.UserError):
+            return CannotForce() if forced else Halt("request_rejected", said)
+        if isinstance(error, TimeoutError):
+            silence = self._settings.model_silence_timeout
+            return Halt("timeout", f"The model sent nothing for {silence:g} s, which is model_silence_timeout.")
+        if isinstance(error, exceptions.ContentFilterError):
+            return Halt("refused", said)
+        if isinstance(error, exceptions.ModelAPIError | exceptions.UnexpectedModelBehavior):
+            return Halt("provider_error", said)
+        return error
+
+    def _said(self, error: Exception) -> str:
+        """A provider's error in words. Some echo the key, however short."""
+        text, key = describe(error).removeprefix("pydantic_ai.exceptions."), self._connection.key
+        return secrets.redact(text.replace(key, secrets.MASK) if key and len(key) > 3 else text)
+
+
+_ACCOUNT_ERRORS = (
+    exceptions.ModelAuthenticationError,
+    exceptions.ModelQuotaExceededError,
+    exceptions.ModelNotFoundError,
+)
+
+
+def _streams(model: Model) -> bool:
+    return (
+        getattr(model, "stream_function", True) is not None and type(model).request_stream is not Model.request_stream
+    )
+
+
+def _text_in(event: object) -> str:
+    if isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
+        return event.delta.content_delta
+    return event.part.content if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart) else ""

@@ -1,0 +1,134 @@
+"""Which tools a run is offered: the member's own, and only those built-in ones that it needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from teamnb.agents import guide, offers
+from teamnb.agents.live import LiveContext
+from teamnb.agents.offers import Offer
+from teamnb.agents.scene import Stage
+from teamnb.domain import names
+from teamnb.domain.records import Claim
+from teamnb.operations import members, messages, plans, rooms, tasks, teams
+from teamnb.operations.contexts import Situation
+from teamnb.operations.declare import Access, operation
+from teamnb.operations.toolcalls import Gate
+from teamnb.store.transaction import Tx
+
+
+def task_report(
+    _: object,
+    outcome: Literal["completed", "needs_help", "temporary_failure", "progress"],
+    result: Any = None,
+) -> None:
+    """Report on your task."""
+
+
+def question_ask(_: object, text: str, to: str | None = None) -> None:
+    """Ask a member, or else the person, and wait for the answer."""
+
+
+@operation(Access.READ, writes=False)
+def guide_read(tx: Tx) -> str:
+    """Read how rooms work."""
+    return guide.LONG_FORM
+
+
+_TALKING: list[Callable[..., Any]] = [messages.message_send, teams.history_read, teams.room_list, guide_read]
+_LEADING: list[Callable[..., Any]] = [
+    *(plans.task_assign, plans.task_wait, plans.task_read, tasks.task_retry, tasks.task_cancel),
+    *(teams.member_add, teams.member_attach, teams.member_update, members.member_remove),
+    *(teams.room_read, teams.room_create, rooms.room_close),
+]
+_OPERATIONS = {each.__name__: each for each in (*_TALKING, *_LEADING, teams.team_propose)}
+_WORKSPACE = ("read_file", "write_file", "run_python")
+_IN_THIS_ROOM_ONLY = ("task_wait", "room_create", "room_list", "guide_read", "team_propose")
+BUILT_IN = (*_OPERATIONS, "question_ask", *_WORKSPACE)
+# A user's own tool may take the name of any other built-in one.
+RESERVED = ("task_report", "task_assign", "task_wait", "message_send", "question_ask")
+
+
+def built_in_name(name: str) -> str:
+    return names.one_of(name, BUILT_IN, "built-in tool")
+
+
+def server_identity(server: Any) -> str:
+    from teamnb.agents import servers
+
+    return servers.identity(server)
+
+
+@dataclass
+class Needs:
+    """What decides a run's tools."""
+
+    stage: Stage
+    claim: Claim
+    context: LiveContext
+    situation: Situation
+    small: bool
+    # The characters that a model may be shown of one value.
+    limit: int
+
+
+async def for_run(needs: Needs, result_schema: dict[str, Any] | None) -> dict[str, Offer]:
+    claim, spec = needs.claim, needs.claim.member.spec
+    assert spec
+    code = needs.stage.outfit.code(claim.member)
+    found = dict(code.offers)
+    if code.servers:
+        from teamnb.agents import servers
+
+        found = await servers.offers_of(needs, code.servers) | found
+    for name in (*_usual(needs), *spec.tools):
+        if name in BUILT_IN and name not in found:
+            found[name] = _built_in(name, needs)
+    found = {name: offer for name, offer in found.items() if name not in spec.denied_tools}
+    if claim.task.kind == "task":
+        found["task_report"] = _report_offer(result_schema, needs.small)
+    return found
+
+
+def _usual(needs: Needs) -> list[str]:
+    situation, task, spec = needs.situation, needs.claim.task, needs.claim.member.spec
+    assert spec
+    if needs.small:
+        # Its choices get worse with every tool, so anything else has to be asked for by name.
+        files = ["read_file"] * bool(spec.workspace or situation.attachments) + ["write_file"] * bool(spec.workspace)
+        return ["task_assign"] * situation.leads + files
+    talks = situation.leads or (not task.isolated and (situation.agents > 1 or task.kind != "task"))
+    return [
+        *_WORKSPACE,
+        *([each.__name__ for each in _TALKING] + ["question_ask"] if talks else ()),
+        *([each.__name__ for each in _LEADING] if situation.leads else ()),
+        *(["team_propose"] if situation.direct else ()),
+        *([each.__name__ for each in _LEADING] if situation.leads_elsewhere else ()),
+    ]
+
+
+def _built_in(name: str, needs: Needs) -> Offer:
+    if name in _WORKSPACE:
+        from teamnb.agents import workspace
+
+        return workspace.offer(name, needs)
+    if name == "question_ask":
+        return offers.from_signature(question_ask)
+    gate = Gate()
+    if name == "team_propose" or (name == "task_assign" and needs.claim.task.review):
+        gate = Gate("proposal", expires=name == "team_propose")
+    offer = offers.from_operation(_OPERATIONS[name], gate)
+    if needs.situation.leads_elsewhere and name not in _IN_THIS_ROOM_ONLY:
+        offer = offers.with_properties(offer, room={"type": "string"})
+    return offer
+
+
+def _report_offer(result_schema: dict[str, Any] | None, small: bool) -> Offer:
+    offer = offers.from_signature(task_report)
+    if result_schema is None:
+        return offers.with_properties(offer, result={"type": "string"}) if small else offer
+    result = dict(result_schema)
+    definitions = {"$defs": result.pop("$defs")} if "$defs" in result else {}
+    return offers.with_schema(
+        offers.with_properties(offer, result=result), required=["outcome", "result"], **definitions
+    )

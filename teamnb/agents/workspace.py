@@ -1,0 +1,119 @@
+"""An agent's folder, and the tools that work in it. What its permission does not allow asks a person."""
+
+import os
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from teamnb.agents import threads
+from teamnb.domain.errors import InvalidError, NotAllowedError
+from teamnb.domain.records import MemberRow
+from teamnb.operations.toolcalls import Gate
+
+if TYPE_CHECKING:
+    from teamnb.agents.offers import Offer
+    from teamnb.agents.toolbox import Needs
+
+_ALLOWED = {
+    "read": {"read_file"},
+    "workspace": {"read_file", "write_file"},
+    "full": {"read_file", "write_file", "run_python"},
+}
+_LISTED = 200
+
+
+def folder_of(home: Path, member: MemberRow) -> Path:
+    """The agent's workspace, created if need be. Its name in the home folder is its id, which never changes."""
+    assert member.spec
+    if member.spec.workspace:
+        folder = Path(member.spec.workspace)
+    else:
+        (home / "workspaces").mkdir(mode=0o700, exist_ok=True)
+        folder = home / "workspaces" / f"agent-{member.agent}"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder.resolve()
+
+
+def inside(folder: Path, path: str, home: Path) -> Path:
+    """`path` with its links followed, if that stays in the workspace and clear of the hub's own files."""
+    target = Path(os.path.realpath(folder / path))
+    if not target.is_relative_to(folder) or (
+        target.is_relative_to(home) and not folder.is_relative_to(home / "workspaces")
+    ):
+        raise NotAllowedError(f"{path!r} is outside your workspace. Use a relative path inside it.")
+    return target
+
+
+class _Files:
+    def __init__(self, home: Path, member: MemberRow, limit: int) -> None:
+        self._home, self._member, self._limit = home, member, limit
+
+    def _find(self, path: str) -> Path:
+        return inside(folder_of(self._home, self._member), path, self._home)
+
+    def read_file(self, path: str = ".", start: int = 0) -> str:
+        """Read a workspace file, or list a folder."""
+        target = self._find(path)
+        if target.is_dir():
+            names = sorted(each.name + "/" * each.is_dir() for each in target.iterdir())[max(start, 0) :]
+            more = [f"[{len(names) - _LISTED:,} more: use start={start + _LISTED}]"] * (len(names) > _LISTED)
+            return "\n".join(names[:_LISTED] + more) or "The folder is empty."
+        if not target.is_file():
+            raise InvalidError(f"There is no file {path!r}. read_file with no path lists the workspace.")
+        size = self._limit - 100
+        try:
+            with target.open(encoding="utf-8-sig") as file:
+                for skipped in range(0, start, 2**20):
+                    if not file.read(min(2**20, start - skipped)):
+                        break
+                text, more_follows = file.read(size), bool(file.read(1))
+        except UnicodeDecodeError:
+            raise InvalidError(
+                f"{path!r} is not UTF-8 text. Open it with run_python, or ask for it as UTF-8."
+            ) from None
+        return text + f"\n[The file goes on: use start={max(start, 0) + size}]" * more_follows
+
+    def write_file(self, path: str, text: str) -> str:
+        """Write a workspace file."""
+        target = self._find(path)
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(target, text.encode())
+        return f"Wrote {len(text):,} characters."
+
+
+def write_atomically(target: Path, content: bytes) -> None:
+    """A crash leaves the old file or the new one, never part of either."""
+    draft = target.with_name(f".{os.urandom(6).hex()}.part")
+    try:
+        mode = target.stat().st_mode & 0o777 if target.exists() else 0o600
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def safe_name(name: str) -> str:
+    """A file name that means nothing to a path or a shell."""
+    stem, dot, suffix = re.sub(r"[^\w.-]+", "_", name).strip("._-").rpartition(".")
+    return (f"{stem[:50]}{dot}{suffix[:10]}" if stem else suffix[:50]) or "file"
+
+
+def offer(name: str, needs: "Needs") -> "Offer":
+    from teamnb.agents import offers
+
+    member = needs.claim.member
+    assert member.spec
+    ask = None if name in _ALLOWED[member.spec.permission] else "approval"
+    if name == "run_python":
+        from teamnb.agents import python
+
+        return replace(offers.from_signature(python.run_python), invoke=partial(python.invoke, needs), gate=Gate(ask))
+    files = _Files(needs.stage.channel.store.home, member, needs.limit)
+
+    async def invoke(arguments: dict[str, Any]) -> Any:
+        return await threads.call(getattr(files, name), **arguments)
+
+    return replace(offers.from_signature(getattr(_Files, name)), invoke=invoke, gate=Gate(ask, repeatable=True))
