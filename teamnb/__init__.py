@@ -1,0 +1,36 @@
+"""Durable teams of AI agents, driven from Jupyter cells. Start with `teamnb.room(name)`."""
+
+from teamnb.agents.code import tool
+from teamnb.agents.functions import Turn
+from teamnb.api.agent import Agent, Member
+from teamnb.api.hub import Hub, default_hub, room
+from teamnb.api.message import Message
+from teamnb.api.outcome import Outcome
+from teamnb.api.request import Request
+from teamnb.api.room import Room
+from teamnb.api.task import Task
+from teamnb.domain.budget import Budget
+from teamnb.domain.errors import NeedsHelp, TeamError, TemporaryError
+from teamnb.domain.settings import Settings
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Agent",
+    "Budget",
+    "Hub",
+    "Member",
+    "Message",
+    "NeedsHelp",
+    "Outcome",
+    "Request",
+    "Room",
+    "Settings",
+    "Task",
+    "TeamError",
+    "TemporaryError",
+    "Turn",
+    "default_hub",
+    "room",
+    "tool",
+]

@@ -6,6 +6,8 @@ import pytest
 from rigs.processes import Scripts, is_personal
 from rigs.provider import Provider
 
+import teamnb
+
 
 @pytest.fixture
 def home(tmp_path):
@@ -63,3 +65,14 @@ def _notebooks_closed(request):
     yield
     for notebook in [notebook for notebook in lab.notebooks if notebook not in shared]:
         lab.close(notebook)
+
+
+@pytest.fixture
+def hub(home):
+    with teamnb.Hub(home, retry_delay=0.01, agent_message_gap=0) as hub:
+        yield hub
+
+
+@pytest.fixture
+def room(hub):
+    return hub.room("Lab")

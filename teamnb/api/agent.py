@@ -1,0 +1,74 @@
+"""Handles on lasting agents, and on members of a room."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+from teamnb.api.seat import Seat
+from teamnb.domain.records import AgentSpec
+from teamnb.operations import members
+from teamnb.operations.channel import Channel
+
+if TYPE_CHECKING:
+    from teamnb.api.room import Room
+
+
+def _described(spec: AgentSpec | None) -> str:
+    if spec is None:
+        return "a person"
+    return f"{spec.model.name if spec.model else 'a function'}, permission {spec.permission}"
+
+
+class Agent:
+    """An agent that lasts, and can be in several rooms, with a separate context in each."""
+
+    def __init__(self, channel: Channel, name: str, open_chat: Callable[[str], "Room"]) -> None:
+        self._channel, self.name, self._open_chat = channel, name, open_chat
+
+    def _spec(self) -> AgentSpec:
+        return self._channel.call(members.agent_read, self.name).spec
+
+    @property
+    def instructions(self) -> str:
+        return self._spec().instructions
+
+    @property
+    def model(self) -> str | None:
+        model = self._spec().model
+        return model.name if model else None
+
+    @property
+    def permission(self) -> str:
+        return self._spec().permission
+
+    @property
+    def reasoning(self) -> str | None:
+        return self._spec().reasoning
+
+    def chat(self) -> "Room":
+        """Its one-to-one room."""
+        return self._open_chat(self.name)
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.name}: {_described(self._spec())}>"
+
+
+class Member:
+    """An agent or a person in a room. It can be passed wherever a member's name can."""
+
+    def __init__(self, seat: Seat, id: int) -> None:
+        self._seat, self.id = seat, id
+
+    @property
+    def name(self) -> str:
+        return self._seat.channel.call(members.member_read, self.id).name
+
+    @property
+    def role(self) -> str:
+        return self._seat.channel.call(members.member_read, self.id).role
+
+    def __repr__(self) -> str:
+        row = self._seat.channel.call(members.member_read, self.id)
+        return f"<Member {row.name}: {row.role}, {_described(row.spec)}>"
+
+
+Named: TypeAlias = str | Agent | Member

@@ -1,0 +1,60 @@
+"""A room's methods, awaitable."""
+
+import functools
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from teamnb.api.agent import Named
+from teamnb.api.outcome import Outcome
+from teamnb.api.room import Room
+from teamnb.api.room.control import Awaited
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _awaitable(
+    method: Callable[Concatenate[Room, P], R],
+) -> Callable[Concatenate["AsyncRoom", P], Coroutine[Any, Any, R]]:
+    # These take one short transaction each, so a thread would cost more than it saves.
+    @functools.wraps(method)
+    async def call(self: "AsyncRoom", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return method(self._room, *args, **kwargs)
+
+    return call
+
+
+class AsyncRoom:
+    """What `room.aio` is. While you await, the kernel's own loop keeps running."""
+
+    def __init__(self, room: Room) -> None:
+        self._room = room
+
+    add = _awaitable(Room.add)
+    ask = _awaitable(Room.ask)
+    assign = _awaitable(Room.assign)
+    clear = _awaitable(Room.clear)
+    close = _awaitable(Room.close)
+    discuss = _awaitable(Room.discuss)
+    history = _awaitable(Room.history)
+    interrupt = _awaitable(Room.interrupt)
+    lead = _awaitable(Room.lead)
+    members = _awaitable(Room.members)
+    pause = _awaitable(Room.pause)
+    plan = _awaitable(Room.plan)
+    remove = _awaitable(Room.remove)
+    rename = _awaitable(Room.rename)
+    requests = _awaitable(Room.requests)
+    resume = _awaitable(Room.resume)
+    say = _awaitable(Room.say)
+    stop = _awaitable(Room.stop)
+    task = _awaitable(Room.task)
+    use_model = _awaitable(Room.use_model)
+
+    async def wait(self, *tasks: Awaited | Iterable[Awaited], timeout: float | None = None) -> Outcome:
+        """As `room.wait`. Cancelling it pauses the room, as an interrupt does."""
+        return await self._room._waiter(tasks, timeout).arrive()
+
+    async def compact(self, member: Named | None = None, *, timeout: float | None = None) -> Outcome:
+        """As `room.compact`."""
+        return await self._room._compaction(member, timeout).arrive()

@@ -1,0 +1,40 @@
+"""Checking what users pass, before anything changes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from teamnb.domain.budget import Budget
+from teamnb.domain.errors import InvalidError
+
+
+def text_of(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise InvalidError(f"{what} must be text, not {type(value).__name__}.")
+    return value
+
+
+def name_of(member: object, what: str) -> str:
+    """A member given by name, or as what `room.add` or `hub.agent` returned."""
+    name = member if isinstance(member, str) else getattr(member, "name", None)
+    if not isinstance(name, str):
+        raise InvalidError(f"{what}= takes one member's name, not {type(member).__name__}.")
+    return name
+
+
+def several(value: Any) -> list[Any]:
+    """One thing or many, as a list."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+
+
+def budget_of(budget: object) -> Budget | None:
+    if not isinstance(budget, Budget | None):
+        raise InvalidError(f"budget= takes teamnb.Budget(usd=..., tokens=..., runs=...), not {budget!r}.")
+    return budget
+
+
+def key_of(key: object) -> str | None:
+    if key is None or (isinstance(key, str | int) and not isinstance(key, bool) and 0 < len(str(key)) <= 500):
+        return None if key is None else str(key)
+    raise InvalidError(f"key={key!r}: give text of 1 to 500 characters, or a whole number.")

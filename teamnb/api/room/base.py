@@ -1,0 +1,12 @@
+"""What every part of a Room stands on."""
+
+from teamnb.api.seat import Seat
+
+
+class RoomBase:
+    def __init__(self, seat: Seat) -> None:
+        self._seat, self._call = seat, seat.channel.call
+
+    @property
+    def name(self) -> str:
+        return self._seat.name

@@ -1,0 +1,48 @@
+"""Looking at a room: frames and widgets."""
+
+from typing import TYPE_CHECKING
+
+from teamnb.api.room.base import RoomBase
+
+if TYPE_CHECKING:
+    from teamnb.board import Board
+    from teamnb.frames import RoomFrames
+
+
+class Views(RoomBase):
+    @property
+    def frames(self) -> "RoomFrames":
+        """The room's records as DataFrames: `room.frames.tasks()`, `.runs()`, `.failures()` and more."""
+        from teamnb.frames import RoomFrames
+
+        return RoomFrames(self._seat.channel)
+
+    def board(self) -> "Board":
+        """The live board: roster, tasks, timeline and chat. The team works on in the background."""
+        from teamnb import board
+
+        return board.of_room(self, "board")
+
+    def roster(self) -> "Board":
+        """The board's members alone, as a widget."""
+        from teamnb import board
+
+        return board.of_room(self, "roster")
+
+    def task_board(self) -> "Board":
+        """The board's tasks alone, as a widget."""
+        from teamnb import board
+
+        return board.of_room(self, "task_board")
+
+    def timeline(self) -> "Board":
+        """The board's events alone, as a widget."""
+        from teamnb import board
+
+        return board.of_room(self, "timeline")
+
+    def chat(self) -> "Board":
+        """The board's conversation alone, as a widget."""
+        from teamnb import board
+
+        return board.of_room(self, "chat")

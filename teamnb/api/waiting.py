@@ -1,0 +1,148 @@
+"""Waiting for work, from a plain cell or from a coroutine."""
+
+import asyncio
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from numbers import Real
+
+from teamnb.api.notices import say
+from teamnb.api.outcome import Outcome
+from teamnb.api.progress import Progress
+from teamnb.api.seat import Seat
+from teamnb.domain.errors import InvalidError, TeamError
+from teamnb.operations import pauses, rooms, standing
+from teamnb.operations.standing import Verdict
+from teamnb.store.transaction import Tx
+
+# A kernel notices an interrupt only when the waiting code wakes.
+_TICK = 0.1
+_ENDS = tuple(f"_{state}" for state in ("completed", "needs_help", "failed", "cancelled"))
+
+
+class Waiter:
+    """One wait: for some tasks, or with None, for the whole room."""
+
+    def __init__(self, seat: Seat, ids: list[int] | None, timeout: float | None) -> None:
+        if timeout is not None and not (isinstance(timeout, Real) and float(timeout) >= 0):
+            raise InvalidError(f"timeout={timeout!r}: give a number of seconds, or None to wait as long as it takes.")
+        self._seat, self._controller = seat, seat.engine.controller
+        self._in_run = seat.channel.actor.run
+        self._ids = sorted(seat.handed_out.ids) if ids is None and self._in_run else ids
+        self._open = set(self._ids or ())
+        self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        self._due = True
+        self._next_look = 0.0
+        self._wake: Callable[[], object] = lambda: None
+        self._progress = Progress(seat, self._ids)
+
+    def block(self) -> Outcome:
+        if self._controller.in_background:
+            raise InvalidError("This would block every run. In an `async def`, use `await turn.room.aio.wait(...)`.")
+        woken = threading.Event()
+        self._wake = woken.set
+        with self._waiting():
+            while (outcome := self._poll()) is None:
+                woken.wait(self._pause())
+                woken.clear()
+        return outcome
+
+    async def arrive(self) -> Outcome:
+        woken, loop = asyncio.Event(), asyncio.get_running_loop()
+        self._wake = lambda: loop.is_closed() or loop.call_soon_threadsafe(woken.set)
+        with self._waiting():
+            while (outcome := self._poll()) is None:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._pause()):
+                        await woken.wait()
+                woken.clear()
+        return outcome
+
+    def _pause(self) -> float:
+        return max(min(_TICK, self._deadline - time.monotonic()), 0)
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        seat = self._seat
+        with ExitStack() as stack:
+            self._controller.watchers.add(self._on_change)
+            stack.callback(self._controller.watchers.discard, self._on_change)
+            if self._in_run:
+                stack.enter_context(self._controller.lending_slot(self._in_run))
+                self._controller.keeper.activate(seat.id)
+            else:
+                stack.enter_context(self._as_a_person())
+            self._controller.hurry()
+            yield
+
+    @contextmanager
+    def _as_a_person(self) -> Iterator[None]:
+        seat = self._seat
+        seat.engine.executions.announce_reuse()
+        try:
+            with self._progress:
+                self._controller.keeper.activate(seat.id, thorough=True)
+                if seat.channel.call(rooms.room_status).paused:
+                    seat.channel.call(pauses.room_resume, by_waiting=True)
+                yield
+        except (KeyboardInterrupt, asyncio.CancelledError) as interrupt:
+            seat.channel.call(pauses.room_pause, interrupted=True)
+            say(f"{seat.name!r} is paused: calls in flight finish and none start. room.wait() goes on from here.")
+            # IPython shows this in place of a traceback through the wait.
+            setattr(interrupt, "_render_traceback_", lambda: ["KeyboardInterrupt"])  # noqa: B010
+            raise
+        seat.handed_out.waited = True
+        self._controller.keeper.prune(seat.id)
+
+    def _on_change(self, tx: Tx | None) -> None:
+        """Called on whichever thread committed, so it only decides whether a look at the store is worth it."""
+        if tx is not None:
+            if not self._open:
+                return
+            self._open.difference_update(event.task for event in tx.events if event.kind.endswith(_ENDS))
+            if self._open:
+                return
+        elif self._controller.is_busy(self._seat.id) and not self._controller.crash:
+            return
+        self._due = True
+        self._wake()
+
+    def _poll(self) -> Outcome | None:
+        self._raise_crash()
+        started = time.monotonic()
+        if not (self._due or started >= min(self._next_look, self._deadline)):
+            return None
+        self._due = False
+        verdict = self._verdict()
+        if verdict is not None:
+            return Outcome(*verdict)
+        if started >= self._deadline:
+            return Outcome("timeout", "The work goes on in the background. Wait again, or room.pause() it.")
+        self._progress.update()
+        now = time.monotonic()
+        # Looking at a large room is not free, so it may take only a small share of the time.
+        self._next_look = now + max(_TICK * 0.9, 20 * (now - started))
+        return None
+
+    def _verdict(self) -> Verdict | None:
+        first = self._standing()
+        if first is None or first.reason != "needs_you":
+            return first
+        # A member that has only just been added looks offline until this process has said that it holds it.
+        self._controller.keeper.refresh()
+        return self._standing()
+
+    def _standing(self) -> Verdict | None:
+        channel, handed_out = self._seat.channel, self._seat.handed_out
+        if self._ids is None:
+            return channel.call(standing.standing_of_room, handed_out.since, handed_out.ids)
+        return channel.call(standing.standing_of_tasks, self._ids)
+
+    def _raise_crash(self) -> None:
+        crash, self._controller.crash = self._controller.crash, None
+        if isinstance(crash, TeamError):
+            raise crash
+        if crash:
+            raise TeamError(f"The controller failed in the background: {crash!r}. What was stored is safe.") from crash
