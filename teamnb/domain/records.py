@@ -32,6 +32,9 @@ class RoomRow(NamedTuple):
     direct: int | None
     summary: str | None
     parent: int | None
+    goal_state: str | None
+    host: int
+    auto_execute: int
 
 
 class ModelSpec(NamedTuple):

@@ -78,3 +78,27 @@ ToolState = Literal[
 TOOL_FINISHED: Final = frozenset({"completed", "failed", "denied", "rejected"})
 
 PERMISSIONS: Final = ("read", "workspace", "full")
+
+# For each thing that can be done to a goal: the states it can be done in, and the state it leads to.
+GOAL_MOVES: Final[dict[str, tuple[frozenset[str], str]]] = {
+    "share": (frozenset({"proposed", "refining", "shared"}), "shared"),
+    "start": (frozenset({"shared", "refining", "in_progress"}), "in_progress"),
+    "progress": (frozenset({"shared", "refining", "in_progress"}), "in_progress"),
+    "blocked": (frozenset({"shared", "refining", "in_progress", "blocked"}), "blocked"),
+    "resumed": (frozenset({"blocked"}), "in_progress"),
+    "achieved": (frozenset({"shared", "refining", "in_progress", "achieved"}), "achieved"),
+    "refine": (frozenset({"shared", "in_progress", "blocked", "achieved", "refining"}), "refining"),
+    "close": (frozenset({"achieved"}), "closed"),
+}
+# A room's state follows its goal's. In any other, and with no goal, it is active.
+ROOM_STATE_FOR_GOAL: Final = {"proposed": "forming", "blocked": "blocked", "closed": "completed"}
+Publication = Literal["start", "progress", "blocked", "resumed", "achieved", "refine", "decision", "update"]
+
+MEMBER_MOVES: Final[dict[str, frozenset[str]]] = {
+    "pending": frozenset({"active", "denied", "left"}),
+    "active": frozenset({"idle", "left"}),
+    "idle": frozenset({"active", "left"}),
+    "denied": frozenset(),
+    "left": frozenset(),
+}
+ROLES: Final = ("owner", "supervisor", "contributor", "reviewer", "observer")

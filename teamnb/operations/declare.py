@@ -16,6 +16,8 @@ class Access(Enum):
     """What a caller must be. Each value finishes the sentence "Only ... may do this"."""
 
     HUB = "the hub itself"
+    HOLDER = "the hub, or a person for the agents they brought"
+    ANYONE = "someone who has asked to join"
     RUN = "a run that holds its lease"
     READ = "a member"
     SPEAK = "a member who is not an observer"
@@ -58,7 +60,7 @@ def operation(
 def authorise(tx: Tx, declared: Operation) -> None:
     access = declared.access
     if tx.actor.member is None:
-        if access is not Access.HUB:
+        if access not in (Access.HUB, Access.HOLDER):
             raise NotAllowedError(f"Only {access.value} may call {declared.function.__name__}.")
         return
     member = rows.caller(tx)
@@ -70,15 +72,19 @@ def authorise(tx: Tx, declared: Operation) -> None:
             f"Only {access.value} may call {declared.function.__name__} in {rows.room(tx).name!r}, "
             f"and {member.name!r} is {standing}{_without_request(tx, member)}."
         )
-    if not declared.when_closed and access is not Access.RUN:
+    if not declared.when_closed and access not in (Access.RUN, Access.HOLDER):
         require_open(tx)
 
 
 def allowed(tx: Tx, member: MemberRow, access: Access) -> bool:
     if access is Access.RUN:
         return tx.actor.run is not None
+    if access is Access.ANYONE:
+        return member.room == tx.actor.room
     if member.room != tx.actor.room or member.state not in ("active", "idle") or access is Access.HUB:
         return False
+    if access is Access.HOLDER:
+        return member.agent is None and member.role != "observer"
     if member.role == "owner" or access is Access.READ:
         return True
     if member.role == "observer" or access is Access.OWNER:
@@ -108,7 +114,24 @@ def may_see_inside(tx: Tx, member: MemberRow) -> bool:
     viewer = tx.actor.member
     if viewer is None:
         return member.sponsor is None
-    return viewer in (member.id, member.sponsor or rows.room(tx, member.room).owner)
+    return viewer in (member.id, keeper_of(tx, member))
+
+
+def keeper_of(tx: Tx, member: MemberRow) -> int:
+    """The person on whose machine, and with whose keys, a member works. For a person, that is themselves."""
+    if member.agent is None:
+        return member.id
+    return member.sponsor or rows.room(tx, member.room).host
+
+
+def is_at_home(tx: Tx) -> bool:
+    """Whether the caller is this home folder's user or one of their agents. Others reach nothing beyond their room."""
+    return tx.actor.member is None or keeper_of(tx, rows.caller(tx)) == rows.room(tx).host
+
+
+def require_at_home(tx: Tx, what: str) -> None:
+    if not is_at_home(tx):
+        raise NotAllowedError(f"{rows.caller(tx).name!r} is a guest in {rows.room(tx).name!r}, and so cannot {what}.")
 
 
 def live_run(tx: Tx) -> RunRow:

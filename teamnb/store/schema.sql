@@ -20,7 +20,9 @@ CREATE TABLE rooms (
     folded        TEXT NOT NULL UNIQUE,
     state         TEXT NOT NULL,
     goal          TEXT,
+    goal_state    TEXT,
     owner         INTEGER,
+    host          INTEGER,                      -- the member who is this home folder's user; at first the owner
     leader        INTEGER,
     paused        TEXT,
     pause_reason  TEXT,
@@ -30,6 +32,7 @@ CREATE TABLE rooms (
     unaddressed   TEXT NOT NULL DEFAULT 'all',  -- who answers a message that names nobody: all or leader
     model         TEXT,                         -- overrides the model of every member
     direct        INTEGER,                      -- the agent whose one-to-one room this is
+    auto_execute  INTEGER NOT NULL DEFAULT 1,   -- publishing with an assignee makes a task
     summary       TEXT,
     parent        INTEGER,                      -- if an agent made it: the room whose budget and pauses it shares
     created       REAL NOT NULL
@@ -44,6 +47,11 @@ CREATE TABLE spending (
     tokens INTEGER NOT NULL DEFAULT 0,
     other_runs INTEGER NOT NULL DEFAULT 0  -- pruned, or in the rooms that share this budget
 );
+
+CREATE TRIGGER first_owner_is_host AFTER UPDATE OF owner ON rooms WHEN new.host IS NULL
+BEGIN
+    UPDATE rooms SET host = new.owner WHERE id = new.id;
+END;
 
 CREATE TABLE agents (
     id     INTEGER PRIMARY KEY,
@@ -62,7 +70,7 @@ CREATE TABLE members (
     folded TEXT NOT NULL,
     role   TEXT NOT NULL,
     state  TEXT NOT NULL,
-    sponsor INTEGER,                 -- the person who brought this agent, if not the owner
+    sponsor INTEGER,                 -- the person who brought this agent, if not the host
     epoch  INTEGER NOT NULL DEFAULT 0,  -- goes up when its context is erased
     UNIQUE (room, folded)
 );
@@ -72,7 +80,8 @@ CREATE INDEX members_by_agent ON members (agent);
 CREATE TABLE marks (
     member INTEGER PRIMARY KEY,
     seen   INTEGER NOT NULL DEFAULT 0,  -- put in its context
-    read   INTEGER NOT NULL DEFAULT 0
+    read   INTEGER NOT NULL DEFAULT 0,
+    synced INTEGER NOT NULL DEFAULT 0   -- the last event that `sync` gave it
 );
 
 -- Everything that passes through a member's inbox. Only rows of kind 'task' are tracked work.
@@ -300,3 +309,47 @@ CREATE TABLE messages (
 );
 CREATE INDEX messages_by_room ON messages (room);
 CREATE UNIQUE INDEX messages_by_key ON messages (room, sender, key) WHERE key IS NOT NULL;
+
+-- Roles beyond the built-in ones.
+CREATE TABLE roles (
+    id          INTEGER PRIMARY KEY,
+    room        INTEGER NOT NULL,
+    name        TEXT NOT NULL,
+    description TEXT NOT NULL,
+    state       TEXT NOT NULL,       -- proposed, approved or denied
+    UNIQUE (room, name)
+);
+
+-- A token is reusable, and is for kernels that share the home folder. A letter is used once.
+CREATE TABLE invitations (
+    id      INTEGER PRIMARY KEY,
+    room    INTEGER NOT NULL,
+    kind    TEXT NOT NULL,
+    digest  TEXT NOT NULL UNIQUE,    -- of its secret, which is not stored
+    role    TEXT NOT NULL,
+    name    TEXT,
+    member  INTEGER,                 -- who used a letter, or whom it signs in
+    created REAL NOT NULL,
+    expires REAL,
+    used_by TEXT,                    -- the digest of the key that used a letter
+    revoked INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX invitations_by_room ON invitations (room);
+CREATE INDEX invitations_by_key ON invitations (used_by) WHERE used_by IS NOT NULL;
+
+-- Where this hub was last served: what goes into letters.
+CREATE TABLE server (
+    one       INTEGER PRIMARY KEY CHECK (one = 1),
+    host      TEXT NOT NULL,
+    port      INTEGER NOT NULL,
+    authority TEXT
+);
+
+-- The answers to remote writes that their sender may not have had, so that sending one again repeats nothing.
+CREATE TABLE receipts (
+    client TEXT NOT NULL,
+    call   INTEGER NOT NULL,
+    time   REAL NOT NULL,
+    answer TEXT NOT NULL,
+    PRIMARY KEY (client, call)
+) WITHOUT ROWID;
