@@ -67,13 +67,23 @@ def authorise(tx: Tx, declared: Operation) -> None:
     if declared.leased and tx.actor.run:
         live_run(tx)
     if not allowed(tx, member, access):
-        standing = member.role if member.state in ("active", "idle") else member.state
-        raise NotAllowedError(
-            f"Only {access.value} may call {declared.function.__name__} in {rows.room(tx).name!r}, "
-            f"and {member.name!r} is {standing}{_without_request(tx, member)}."
-        )
+        raise _refusal(tx, member, access, f"call {declared.function.__name__}")
     if not declared.when_closed and access not in (Access.RUN, Access.HOLDER):
         require_open(tx)
+
+
+def require(tx: Tx, access: Access, what: str) -> None:
+    """For the part of an operation that takes more than the operation itself does."""
+    if not allowed(tx, rows.caller(tx), access):
+        raise _refusal(tx, rows.caller(tx), access, what)
+
+
+def _refusal(tx: Tx, member: MemberRow, access: Access, what: str) -> NotAllowedError:
+    standing = member.role if member.state in ("active", "idle") else member.state
+    return NotAllowedError(
+        f"Only {access.value} may {what} in {rows.room(tx).name!r}, "
+        f"and {member.name!r} is {standing}{_without_request(tx, member)}."
+    )
 
 
 def allowed(tx: Tx, member: MemberRow, access: Access) -> bool:
