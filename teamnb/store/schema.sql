@@ -186,7 +186,8 @@ CREATE TABLE runs (
     stop_reason TEXT,
     holder      TEXT,
     started     REAL NOT NULL,
-    finished    REAL
+    finished    REAL,
+    waits_on    TEXT                 -- set while a function member waits inside its run: the tasks it is blocked on
 );
 CREATE UNIQUE INDEX one_live_run ON runs (member, lane) WHERE state = 'running';
 CREATE INDEX runs_by_task ON runs (room, task);
