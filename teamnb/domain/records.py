@@ -46,6 +46,9 @@ class ModelSpec(NamedTuple):
     priced: bool = True
     price_in: float | None = None
     price_out: float | None = None
+    # For a named provider: where its name led when the member was defined, and whether there was a key.
+    address: str | None = None
+    keyed: bool = False
 
 
 class AgentSpec(NamedTuple):
