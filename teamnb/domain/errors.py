@@ -29,6 +29,10 @@ class StoreError(TeamError):
     """The home folder or its database cannot be used."""
 
 
+class NetworkError(StoreError):
+    """A hub elsewhere cannot be reached."""
+
+
 class SetupError(TeamError):
     """Something on this machine is missing: a package, a key or a model file."""
 

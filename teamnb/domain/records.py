@@ -90,6 +90,8 @@ class Holder:
     # For each agent: its code's fingerprint as stored, and a function that gives it as of now.
     code: dict[int | None, tuple[str, Callable[[], str]]] = field(default_factory=dict)
     models: set[ModelSpec] = field(default_factory=set)
+    # It reaches the hub over the network.
+    remote: bool = False
 
     def has_code(self, member: MemberRow) -> bool:
         spec = member.spec
