@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from teamnb.agents import threads
 from teamnb.api.agent import Named
 from teamnb.api.outcome import Outcome
 from teamnb.api.room import Room
 from teamnb.api.room.control import Awaited
+from teamnb.operations.following import Sync
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -50,6 +52,29 @@ class AsyncRoom:
     stop = _awaitable(Room.stop)
     task = _awaitable(Room.task)
     use_model = _awaitable(Room.use_model)
+    admit = _awaitable(Room.admit)
+    approve_role = _awaitable(Room.approve_role)
+    archive = _awaitable(Room.archive)
+    close_goal = _awaitable(Room.close_goal)
+    command = _awaitable(Room.command)
+    deny = _awaitable(Room.deny)
+    deny_role = _awaitable(Room.deny_role)
+    destroy = _awaitable(Room.destroy)
+    hand_over = _awaitable(Room.hand_over)
+    invitations = _awaitable(Room.invitations)
+    invite = _awaitable(Room.invite)
+    leave = _awaitable(Room.leave)
+    propose_role = _awaitable(Room.propose_role)
+    publish = _awaitable(Room.publish)
+    request = _awaitable(Room.request)
+    revoke = _awaitable(Room.revoke)
+    roles = _awaitable(Room.roles)
+    set_goal = _awaitable(Room.set_goal)
+    set_role = _awaitable(Room.set_role)
+    set_state = _awaitable(Room.set_state)
+    share_goal = _awaitable(Room.share_goal)
+    status = _awaitable(Room.status)
+    update_role = _awaitable(Room.update_role)
 
     async def wait(self, *tasks: Awaited | Iterable[Awaited], timeout: float | None = None) -> Outcome:
         """As `room.wait`. Cancelling it pauses the room, as an interrupt does."""
@@ -58,3 +83,12 @@ class AsyncRoom:
     async def compact(self, member: Named | None = None, *, timeout: float | None = None) -> Outcome:
         """As `room.compact`."""
         return await self._room._compaction(member, timeout).arrive()
+
+    async def sync(self, *, timeout: float | None = 0) -> Sync:
+        """As `room.sync`."""
+        synced: Sync = await threads.in_thread(lambda: self._room.sync(timeout=timeout))
+        return synced
+
+    async def admitted(self, timeout: float | None = None) -> bool:
+        """As `room.admitted`."""
+        return bool(await threads.in_thread(lambda: self._room.admitted(timeout)))

@@ -1,6 +1,7 @@
 """Checking what users pass, before anything changes."""
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 from teamnb.domain.budget import Budget
@@ -32,6 +33,12 @@ def budget_of(budget: object) -> Budget | None:
     if not isinstance(budget, Budget | None):
         raise InvalidError(f"budget= takes teamnb.Budget(usd=..., tokens=..., runs=...), not {budget!r}.")
     return budget
+
+
+def seconds_of(timeout: object) -> float | None:
+    if timeout is None or (isinstance(timeout, Real) and float(timeout) >= 0):
+        return None if timeout is None else float(timeout)
+    raise InvalidError(f"timeout={timeout!r}: give a number of seconds, or None to wait as long as it takes.")
 
 
 def key_of(key: object) -> str | None:

@@ -32,7 +32,8 @@ class HandedOut:
 
 
 class Engine:
-    def __init__(self, home: Path, settings: Settings, room_for: Callable[["Engine", Channel], Any]) -> None:
+    def __init__(self, home: Path, settings: Settings, room_for: Callable[["Engine", Channel], Any], hub: Any) -> None:
+        self.hub = hub
         secrets.remember_environment(os.environ)
         self.store = Store(home, settings, Holder(os.urandom(6).hex()))
         self.channel = Channel(self.store, Actor())

@@ -41,7 +41,7 @@ class Hub:
 
     def __init__(self, home: Home = None, **settings: Any) -> None:
         checked = load_settings(settings, os.environ)
-        self._engine = Engine(_resolve(home), checked, lambda engine, channel: Room(Seat(engine, channel)))
+        self._engine = Engine(_resolve(home), checked, lambda engine, channel: Room(Seat(engine, channel)), self)
         self._call = self._engine.channel.call
 
     @property

@@ -4,6 +4,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from teamnb.api.room.control import Control
+from teamnb.api.room.goal import Goal
+from teamnb.api.room.people import People
 from teamnb.api.room.talk import Talk
 from teamnb.api.room.views import Views
 from teamnb.api.room.work import Work
@@ -13,22 +15,24 @@ if TYPE_CHECKING:
     from teamnb.api.aio import AsyncRoom
 
 
-class Room(Work, Talk, Control, Views):
+class Room(Work, Talk, Control, Goal, People, Views):
     """A team: members, a goal, messages, tasks and one timeline. Get one with `teamnb.room(name)`."""
 
     @property
-    def goal(self) -> str | None:
-        return self._call(rooms.room_status).goal
-
-    @property
     def state(self) -> str:
-        """`active`, or `completed` once it is closed."""
+        """`forming` while its goal is only proposed, `active`, `blocked`, `completed` once closed, or `archived`."""
         return self._call(rooms.room_status).state
 
     @property
     def summary(self) -> str | None:
         """What it was closed with."""
         return self._call(rooms.room_status).summary
+
+    def command(self, line: str) -> str:
+        """Run a slash command, such as `"/team-status"`, and return its answer. `"/team-help"` lists them."""
+        from teamnb import commands
+
+        return commands.run(line, self)
 
     @cached_property
     def aio(self) -> "AsyncRoom":

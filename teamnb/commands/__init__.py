@@ -1,0 +1,58 @@
+"""Slash commands, as `room.command`, `%team`, the board's composer and the command line take them."""
+
+import inspect
+
+from teamnb.api.hub import Hub, default_hub
+from teamnb.api.room import Room
+from teamnb.commands import team
+from teamnb.commands.parsing import Command
+from teamnb.commands.team import Reply
+from teamnb.domain import names
+from teamnb.domain.errors import InvalidError, NotFoundError
+
+__all__ = ["COMMANDS", "Command", "Reply", "find", "needs_room", "run"]
+
+_LONGEST = 1_000_000
+
+
+def team_help(_: object, command: str | None = None) -> str:
+    """List the commands, or explain one."""
+    return "\n".join(f"{each.usage}\n    {each.help}" for each in ([find(command)] if command else COMMANDS))
+
+
+COMMANDS = [Command("/" + each.__name__.replace("_", "-"), each) for each in (*team.ALL, team_help)]
+_BY_NAME = {each.name: each for each in COMMANDS}
+
+
+def find(word: str) -> Command:
+    """A command, whatever its case, with or without its `/` and `team-`."""
+    bare = word.strip().lower().removeprefix("/").replace("_", "-").removeprefix("team-")
+    found = _BY_NAME.get(f"/{bare}") or _BY_NAME.get(f"/team-{bare}")
+    if found is None:
+        guess = names.suggestion(f"/team-{bare}", _BY_NAME, "Commands").partition("Commands:")[0]
+        raise NotFoundError(f"No command {word[:60]!r}. {guess}/team-help lists them.")
+    return found
+
+
+def _subject(command: Command) -> str:
+    return next(iter(inspect.signature(command.function).parameters))
+
+
+def needs_room(line: str) -> bool:
+    return _subject(find((line.split() or ["help"])[0])) == "room"
+
+
+def run(line: str, room: Room | None = None, hub: Hub | None = None) -> Reply:
+    """Run one command. Creating and joining need only a hub: the room's, or else the default one."""
+    if not isinstance(line, str) or len(line) > _LONGEST:
+        raise InvalidError(f"A command is a line of text, such as '/team-status', of at most {_LONGEST:,} characters.")
+    word, rest = [*line.split(maxsplit=1), "", ""][:2]
+    command = find(word or "help")
+    arguments = command.parse(rest)
+    subject: object = room
+    if _subject(command) == "hub":
+        subject = hub or (room._seat.engine.hub if room else default_hub())
+    elif _subject(command) == "room" and room is None:
+        raise InvalidError(f"{command.name} needs a room. Open one with /team-create NAME.")
+    answer = command.function(subject, **arguments)
+    return answer if isinstance(answer, Reply) else Reply(answer)
