@@ -80,6 +80,7 @@ CREATE INDEX members_by_agent ON members (agent);
 CREATE TABLE marks (
     member INTEGER PRIMARY KEY,
     seen   INTEGER NOT NULL DEFAULT 0,  -- put in its context
+    guided INTEGER NOT NULL DEFAULT 0,  -- it has read the guide, and so has every tool for talking
     read   INTEGER NOT NULL DEFAULT 0,
     synced INTEGER NOT NULL DEFAULT 0   -- the last event that `sync` gave it
 );
@@ -306,8 +307,10 @@ CREATE TABLE messages (
     run         INTEGER,
     key         TEXT,
     attachments TEXT,
+    copy_of     INTEGER,             -- the same message in its sender's room
     text        TEXT NOT NULL
 );
+CREATE INDEX message_copies ON messages (copy_of) WHERE copy_of IS NOT NULL;
 CREATE INDEX messages_by_room ON messages (room);
 CREATE UNIQUE INDEX messages_by_key ON messages (room, sender, key) WHERE key IS NOT NULL;
 
