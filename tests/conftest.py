@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from rigs import invariants
 from rigs.processes import Scripts, is_personal
 from rigs.provider import Provider
 
@@ -69,10 +70,20 @@ def _notebooks_closed(request):
 
 @pytest.fixture
 def hub(home):
+    """A hub whose store must still keep every invariant when the test is over."""
     with teamnb.Hub(home, retry_delay=0.01, agent_message_gap=0) as hub:
         yield hub
+    invariants.check(home)
 
 
 @pytest.fixture
 def room(hub):
     return hub.room("Lab")
+
+
+@pytest.fixture
+def model(request, provider, monkeypatch):
+    """Arguments of `room.add` for a model on the strict provider. `rigs.models.every_format` varies the format."""
+    from rigs.models import arguments_for
+
+    return arguments_for(getattr(request, "param", "chat"), provider, monkeypatch)

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from teamnb.agents import threads
 from teamnb.domain import values
-from teamnb.domain.errors import InvalidError, NeedsHelp
+from teamnb.domain.errors import InvalidError, NeedsHelp, TeamError
 from teamnb.domain.fingerprints import Fingerprint
 from teamnb.store.transaction import to_json
 
 
-class Rejected(Exception):
+class Rejected(TeamError):
     """A result does not meet its task's contract. The message says why."""
 
 

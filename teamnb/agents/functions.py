@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from teamnb.agents import threads
+from teamnb.agents.contracts import Contract
 from teamnb.agents.scene import Stage
-from teamnb.domain import values
+from teamnb.domain import names, values
 from teamnb.domain.records import Claim, Ending
-from teamnb.operations import contexts, runs
+from teamnb.operations import contexts, reports, runs
 
 
 class Turn:
@@ -23,6 +24,7 @@ class Turn:
         self._stage, self._claim = stage, claim
         self.text = claim.text
         self.attempt = claim.attempt
+        self._reported = False
 
     @property
     def kind(self) -> str:
@@ -63,12 +65,39 @@ class Turn:
         """Put a note on the timeline. It settles nothing."""
         self._stage.channel_for(self._claim).call(runs.run_progress, str(note))
 
+    def report(self, outcome: str, result: Any = None) -> None:
+        """Settle this task now, in place of returning. What the function returns afterwards is ignored.
+
+        The same report again changes nothing. A different one raises `TeamError`, as does one that comes after
+        this run was stopped or reclaimed, or whose result the task's `output=` or `check=` rejects.
+
+        Args:
+            outcome: `completed`, `needs_help`, `temporary_failure`, or `progress`, which settles nothing.
+            result: The result, or for the other outcomes, the reason or the note.
+        """
+        if names.one_of(outcome, (*reports.REPORTED, "progress"), "outcome") == "progress":
+            return self.progress(result)
+        if outcome == "completed":
+            detail = threads.complete(self._accept(result))
+        else:
+            detail = f"The member reported {outcome}." if result is None else str(result)
+        self._stage.channel_for(self._claim).call(reports.run_report, cast(reports.Reported, outcome), detail)
+        self._reported = True
+
+    async def _accept(self, result: Any) -> str:
+        settings = self._stage.channel.store.settings
+        limit = settings.max_result_chars if self.kind == "task" else settings.max_message_chars
+        return await self._contract.accept(result, limit)
+
+    @cached_property
+    def _contract(self) -> Contract:
+        return self._stage.outfit.contract(self._claim)
+
     def __repr__(self) -> str:
         return f"<Turn of {self._claim.member.name}, attempt {self.attempt}: {self.text[:60]!r}>"
 
 
-async def run_function(stage: Stage, claim: Claim, function: Callable[..., Any]) -> Ending:
-    result = await threads.call(function, Turn(stage, claim))
-    settings = stage.channel.store.settings
-    limit = settings.max_result_chars if claim.task.kind == "task" else settings.max_message_chars
-    return Ending("completed", await stage.outfit.contract(claim).accept(result, limit))
+async def run_function(stage: Stage, claim: Claim, function: Callable[..., Any]) -> Ending | None:
+    turn = Turn(stage, claim)
+    result = await threads.call(function, turn)
+    return None if turn._reported else Ending("completed", await turn._accept(result))

@@ -3,13 +3,13 @@
 import asyncio
 
 from teamnb.agents.functions import run_function
-from teamnb.agents.scene import Stage, ending_for
+from teamnb.agents.scene import Stage, describe, ending_for, traceback_of
 from teamnb.domain.errors import StoreError
 from teamnb.domain.records import Claim, Ending
 
 
 async def perform(stage: Stage, claim: Claim) -> Ending | None:
-    """How the run ended, or None if it has been ended already. Only a cancellation or a broken store gets out."""
+    """How the run ended, or None if it has been ended already. Only a cancellation gets out."""
     limit = stage.channel.store.settings.run_timeout
     try:
         if limit is None:
@@ -21,8 +21,9 @@ async def perform(stage: Stage, claim: Claim) -> Ending | None:
             if not deadline.expired():
                 raise
             return Ending("timeout", f"The run took more than {limit:g} s, which is run_timeout.")
-    except StoreError:
-        raise
+    except StoreError as error:
+        # It costs an attempt, or a disk that stays nearly full would have the same calls paid for without end.
+        return Ending("temporary_failure", describe(error), traceback_of(error))
     except BaseException as error:
         task = asyncio.current_task()
         if isinstance(error, GeneratorExit) or (task and task.cancelling()):

@@ -33,6 +33,8 @@ class Waiter:
         self._ids = sorted(seat.handed_out.ids) if ids is None and self._in_run else ids
         self._open = set(self._ids or ())
         self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        # A wait that will time out cannot be part of a deadlock.
+        self._blocked_on = list(self._ids or ()) if timeout is None else []
         self._due = True
         self._next_look = 0.0
         self._wake: Callable[[], object] = lambda: None
@@ -70,7 +72,7 @@ class Waiter:
             self._controller.watchers.add(self._on_change)
             stack.callback(self._controller.watchers.discard, self._on_change)
             if self._in_run:
-                stack.enter_context(self._controller.lending_slot(self._in_run))
+                stack.enter_context(self._controller.lending_slot(seat.channel, self._blocked_on))
                 self._controller.keeper.activate(seat.id)
             else:
                 stack.enter_context(self._as_a_person())
@@ -93,7 +95,6 @@ class Waiter:
             # IPython shows this in place of a traceback through the wait.
             setattr(interrupt, "_render_traceback_", lambda: ["KeyboardInterrupt"])  # noqa: B010
             raise
-        seat.handed_out.waited = True
         self._controller.keeper.prune(seat.id)
 
     def _on_change(self, tx: Tx | None) -> None:
@@ -104,19 +105,21 @@ class Waiter:
             self._open.difference_update(event.task for event in tx.events if event.kind.endswith(_ENDS))
             if self._open:
                 return
-        elif self._controller.is_busy(self._seat.id) and not self._controller.crash:
+        elif self._in_run or (self._controller.is_busy(self._seat.id) and not self._controller.crash):
             return
         self._due = True
         self._wake()
 
     def _poll(self) -> Outcome | None:
-        self._raise_crash()
+        if not self._in_run:
+            self._raise_crash()
         started = time.monotonic()
         if not (self._due or started >= min(self._next_look, self._deadline)):
             return None
         self._due = False
         verdict = self._verdict()
         if verdict is not None:
+            self._note_reported(verdict)
             return Outcome(*verdict)
         if started >= self._deadline:
             return Outcome("timeout", "The work goes on in the background. Wait again, or room.pause() it.")
@@ -125,6 +128,13 @@ class Waiter:
         # Looking at a large room is not free, so it may take only a small share of the time.
         self._next_look = now + max(_TICK * 0.9, 20 * (now - started))
         return None
+
+    def _note_reported(self, verdict: Verdict) -> None:
+        """A later `room.wait()` still answers for work whose end this wait has not told of."""
+        handed_out = self._seat.handed_out
+        covered = self._ids is None or handed_out.ids.issubset(self._ids)
+        if covered and verdict.reason != "paused" and not self._in_run:
+            handed_out.waited = True
 
     def _verdict(self) -> Verdict | None:
         first = self._standing()

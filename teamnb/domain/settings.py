@@ -16,7 +16,7 @@ def _setting(default: Any, meaning: str, kind: str, **bounds: object) -> Any:
 
 
 def _count(default: int | None, meaning: str, least: int = 1) -> Any:
-    return _setting(default, meaning, "int", ge=least)
+    return _setting(default, meaning, "int", ge=least, lt=2**62)
 
 
 def _seconds(default: float | None, meaning: str) -> Any:

@@ -21,6 +21,7 @@ class Outlook(NamedTuple):
     roster_changed: bool
     lost: bool
     registered: bool
+    holds: int
     deadline: float | None
 
 
@@ -31,8 +32,8 @@ def holder_renew(tx: Tx) -> None:
 
 
 @operation(Access.HUB)
-def holder_hold(tx: Tx, members: list[int]) -> None:
-    """Say which members this process can and will run."""
+def holder_hold(tx: Tx, members: list[int]) -> int:
+    """Say which members this process can and will run. Returns the number of holds of all processes."""
     tx.write(
         "INSERT OR REPLACE INTO holders VALUES (?, ?, ?)",
         tx.holder.id,
@@ -46,6 +47,7 @@ def holder_hold(tx: Tx, members: list[int]) -> None:
         if member not in held:
             tx.write("INSERT INTO holds VALUES (?, ?)", member, tx.holder.id)
             tx.woken[member] = None
+    return int(tx.value("SELECT count(*) FROM holds"))
 
 
 @operation(Access.HUB)
@@ -74,8 +76,8 @@ def _lost_holders(tx: Tx) -> dict[str, str]:
 
 @operation(Access.HUB, writes=False)
 def hub_outlook(tx: Tx, seen: int) -> Outlook:
-    last_event, registered, *deadlines = tx.one(
-        "SELECT (SELECT max(id) FROM events), (SELECT 1 FROM holders WHERE id = ?),"
+    last_event, registered, holds, *deadlines = tx.one(
+        "SELECT (SELECT max(id) FROM events), (SELECT 1 FROM holders WHERE id = ?), (SELECT count(*) FROM holds),"
         " (SELECT min(not_before) FROM tasks WHERE not_before IS NOT NULL),"
         " (SELECT min(expires) FROM requests WHERE state = 'open' AND expires IS NOT NULL)",
         tx.holder.id,
@@ -83,7 +85,7 @@ def hub_outlook(tx: Tx, seen: int) -> Outlook:
     deadline = min((each for each in deadlines if each is not None), default=None)
     since = "SELECT 1 FROM events WHERE id > ? AND kind IN (SELECT value FROM json_each(?))"
     changed = seen > 0 and last_event > seen and tx.one(since, seen, json.dumps(list(ROSTER_CHANGES)))
-    return Outlook(last_event or 0, bool(changed), bool(_lost_holders(tx)), bool(registered), deadline)
+    return Outlook(last_event or 0, bool(changed), bool(_lost_holders(tx)), bool(registered), holds, deadline)
 
 
 @operation(Access.HUB, writes=False)

@@ -43,4 +43,5 @@ def _prune_runs(tx: Tx, room: int, through: int) -> int:
         )
     count = tx.write(f"DELETE FROM runs WHERE {old}", room, through).rowcount
     tx.write("UPDATE spending SET other_runs = other_runs + ? WHERE room = ?", count, room)
+    tx.cache.clear()  # It may hold the room's count of runs.
     return count

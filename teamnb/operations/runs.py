@@ -2,13 +2,12 @@
 
 import json
 
-from teamnb.domain.errors import ConflictError
 from teamnb.domain.records import Claim, Ending, MemberRow, RunRow, TaskRow
 from teamnb.domain.states import STOP_REASONS, FailureKind, TaskState
 from teamnb.operations import budgets, pauses, replies, rows, transitions
 from teamnb.operations.declare import Access, live_run, operation
 from teamnb.operations.transitions import move
-from teamnb.store.transaction import Tx
+from teamnb.store.transaction import Tx, to_json
 
 _LONGEST_BACKOFF = 60.0
 _INBOX = f"{rows.SELECT_TASK} WHERE room = ? AND state = 'queued' AND member = ?"
@@ -27,21 +26,12 @@ def start(tx: Tx, member: MemberRow, isolated: bool) -> Claim | None:
     if task is None or not budgets.allow_run(tx, member.room):
         return None
     attempt = task.attempts + (not task.resuming)
-    # A task that has not begun will be the work of the member as it is defined now.
-    fresh = task.definition and not task.attempts and not task.reassigned
-    definition = rows.definition(tx, member) if fresh else task.definition
-    run = move(
-        tx,
-        task,
-        "running",
-        task.event,
-        kind="run_started",
-        attempts=attempt,
-        resuming=0,
-        definition=definition,
-    )
+    # The result will be the work of the member as it is defined now, and must never be reused as any other's.
+    definition = rows.definition(tx, member) if task.definition and not task.reassigned else task.definition
+    run = move(tx, task, "running", task.event, kind="run_started", attempts=attempt, resuming=0, definition=definition)
     tx.write(
-        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, 'running', NULL, ?, ?, NULL)",
+        "INSERT INTO runs (id, room, member, task, lane, attempt, state, holder, started)"
+        " VALUES (?, ?, ?, ?, ?, ?, 'running', ?, ?)",
         *(run, task.room, member.id, task.id, task.id if isolated else 0, attempt, tx.holder.id, tx.now),
     )
     text, inputs, output, after = tx.one("SELECT text, inputs, output, after FROM tasks WHERE id = ?", task.id)
@@ -80,8 +70,7 @@ def finish(tx: Tx, run: RunRow, ending: Ending) -> None:
         *(consequence.run, ending.reason, tx.now, run.id),
     )
     tx.ended.append(run.id)
-    if (payer := rows.paying_room(tx, run.room)).budget_runs is not None:
-        rows.wake_all(tx, payer.id)
+    _wake_for_budget(tx, run.room)
     if ending.reason == "completed":
         result = ending.detail if task.kind == "task" else replies.post_reply(tx, task, run, ending.detail)
         move(tx, task, "completed", run.id, result=result)
@@ -162,11 +151,7 @@ def cancel(tx: Tx, task: TaskRow, why: str) -> None:
     while pending:
         task = rows.task(tx, pending.pop().id)
         if task.state == "running":
-            finish(
-                tx,
-                live_runs(tx, "member = ? AND task = ?", task.member, task.id)[0],
-                Ending("cancelled", why),
-            )
+            finish(tx, live_runs(tx, "member = ? AND task = ?", task.member, task.id)[0], Ending("cancelled", why))
         elif task.state != "cancelled":
             move(tx, task, "cancelled", data={"reason": why}, reason=why)
             replies.leave_unanswered(tx, task, why)
@@ -175,18 +160,17 @@ def cancel(tx: Tx, task: TaskRow, why: str) -> None:
         )
 
 
-@operation(Access.RUN, leased=False)
-def run_report(tx: Tx, reason: str, detail: str = "") -> None:
-    """Settle the caller's own task. The same report again changes nothing."""
-    run = rows.run(tx)
-    if run and run.state in ("completed", "failed") and run.stop_reason != "lease_lost":
-        said = "SELECT message FROM failures WHERE room = ?1 AND task = ?2 AND run = ?3 ORDER BY id DESC"
-        if run.state == "completed":
-            said = "SELECT result FROM tasks WHERE room = ?1 AND id = ?2 AND ?3"
-        if (run.stop_reason, tx.value(said, run.room, run.task, run.id)) == (reason, detail):
-            return
-        raise ConflictError(f"Task {run.task} was already reported as {run.stop_reason}, and this report differs.")
-    finish(tx, live_run(tx), Ending(reason, detail))
+@operation(Access.RUN)
+def run_wait_on(tx: Tx, ids: list[int] | None) -> None:
+    """Say that the caller's run is blocked until these tasks end, or with None, that it is working again."""
+    tx.update("runs", tx.actor.run or 0, waits_on=None if ids is None else to_json(ids))
+    _wake_for_budget(tx, tx.actor.room)
+
+
+def _wake_for_budget(tx: Tx, room: int) -> None:
+    """A room that has spent its runs pauses only when none of them is working."""
+    if (payer := rows.paying_room(tx, room)).budget_runs is not None:
+        rows.wake_all(tx, payer.id)
 
 
 @operation(Access.RUN)

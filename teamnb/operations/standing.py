@@ -8,13 +8,14 @@ from teamnb.domain.previews import excerpt
 from teamnb.domain.records import TaskRow
 from teamnb.domain.states import STUCK
 from teamnb.operations import chains, rows
-from teamnb.operations.declare import Access, operation
+from teamnb.operations.declare import Access, live_run, operation
 from teamnb.operations.tasks import why_not_done
 from teamnb.store.transaction import Tx
 
 Reason = Literal["done", "failed", "needs_you", "paused", "timeout"]
 
 _UNFINISHED = "('waiting', 'queued', 'running', 'needs_help', 'failed', 'cancelled')"
+_LIVE = "runs INDEXED BY one_live_run WHERE state = 'running'"
 _SHOWN = 5
 # The given tasks, their prerequisites, and the tasks and questions that they wait on, however indirectly.
 _INVOLVED = """id IN (
@@ -42,7 +43,7 @@ def standing_of_room(tx: Tx, since: int = 0, handed_out: Container[int] = ()) ->
         task
         for room in places
         for task in rows.tasks(tx, f"room = ? AND state IN {_UNFINISHED} AND NOT replaced ORDER BY id", room)
-        if task.state == "queued" or task.waits_for == "request" or (room == here and _counts(task, since, handed_out))
+        if _held_up(task) or task.waits_for == "request" or (room == here and _counts(task, since, handed_out))
     ]
     return _verdict(tx, unfinished, questions=True)
 
@@ -56,29 +57,36 @@ def _counts(task: TaskRow, since: int, handed_out: Container[int]) -> bool:
 @operation(Access.READ, writes=False)
 def standing_of_tasks(tx: Tx, ids: list[int]) -> Verdict | None:
     """None while these tasks may still complete without a person."""
-    wanted = json.dumps(ids)
+    own, wanted = live_run(tx).id if tx.actor.run else None, json.dumps(ids)
     unfinished = rows.tasks(tx, "id IN (SELECT value FROM json_each(?)) AND +state != 'completed'", wanted)
     if not unfinished:
         found = tx.value("SELECT count(*) FROM tasks WHERE id IN (SELECT value FROM json_each(?))", wanted)
         return Verdict("done") if found == len(set(ids)) else Verdict("failed", "The room was cleared.")
-    if any(task.state == "running" for task in unfinished):
+    if any(task.state == "running" and _can_move(tx, task, own) for task in unfinished):
         return None
     involved = rows.tasks(tx, _INVOLVED, wanted)
-    if any(_can_move(tx, task) for task in involved):
+    if any(_can_move(tx, task, own) for task in involved):
         return None
     verdict = _verdict(tx, involved)
-    # A person is wanted only once the rest of the team has done what it can. A member's own wait is part of that.
-    if verdict.reason != "failed" and not tx.actor.run and _moving(tx, tx.actor.room):
-        return None
-    return verdict
+    if own:
+        # A member sits out a pause. Were it told, it would find no result, and a pause would fail its task.
+        return None if verdict.reason == "paused" else verdict
+    # A person is wanted only once the rest of the team has done what it can.
+    return None if verdict.reason != "failed" and _moving(tx, tx.actor.room) else verdict
+
+
+def _held_up(task: TaskRow) -> bool:
+    """Once nothing can move, these are the tasks that a pause or an absent member keeps from going on."""
+    return task.state in ("queued", "running")
 
 
 def _moving(tx: Tx, room: int) -> bool:
-    if tx.one("SELECT 1 FROM tasks WHERE room = ? AND state = 'running'", room):
-        return True
-    return not rows.pausing_room(tx, room) and bool(
+    if rows.pausing_room(tx, room):
+        return bool(tx.one(f"SELECT 1 FROM {_LIVE} AND room = ? AND waits_on IS NULL", room))
+    return bool(
         tx.one(
-            "SELECT 1 FROM members m WHERE room = ?1 AND EXISTS (SELECT 1 FROM holds WHERE member = m.id)"
+            "SELECT 1 FROM tasks WHERE room = ?1 AND state = 'running'"
+            " UNION ALL SELECT 1 FROM members m WHERE room = ?1 AND EXISTS (SELECT 1 FROM holds WHERE member = m.id)"
             " AND EXISTS (SELECT 1 FROM tasks WHERE room = ?1 AND state = 'queued' AND member = m.id)"
             " UNION ALL SELECT 1 FROM tasks WHERE not_before IS NOT NULL AND +room = ?1 AND +state = 'waiting'",
             room,
@@ -86,14 +94,13 @@ def _moving(tx: Tx, room: int) -> bool:
     )
 
 
-def _can_move(tx: Tx, task: TaskRow) -> bool:
-    if task.state == "running":
-        return True
+def _can_move(tx: Tx, task: TaskRow, own: int | None) -> bool:
+    """Whether a task can get further while the caller, and its run `own` if it is one, does nothing but wait."""
     if rows.pausing_room(tx, task.room):
-        return False
-    if task.state != "queued":
+        return task.state == "running" and _run_in_lane(tx, task)[1] is None
+    if not _held_up(task):
         return task.not_before is not None
-    return _held(tx, task.member) and (bool(task.isolated) or task.member not in _members_waiting_on_caller(tx))
+    return (task.state == "running" or _held(tx, task.member)) and not (own and _stands_behind(tx, task, own))
 
 
 def _held(tx: Tx, member: int) -> bool:
@@ -102,18 +109,27 @@ def _held(tx: Tx, member: int) -> bool:
     return bool(tx.cache["held", member])
 
 
-def _members_waiting_on_caller(tx: Tx) -> set[int]:
-    """Members whose one run at a time is the caller's, or is above it and cannot end before it."""
-    busy, task = set(), rows.own_task(tx)
-    while task:
-        if task.state == "running" and not task.isolated:
-            busy.add(task.member)
-        task = rows.task(tx, task.parent) if task.parent and task.kind == "task" else None
-    return busy
+def _run_in_lane(tx: Tx, task: TaskRow) -> tuple[int | None, str | None]:
+    """The task's live run or the one that it is queued behind, and what that run is blocked on."""
+    lane = task.id if task.isolated else 0
+    return tx.one(f"SELECT id, waits_on FROM {_LIVE} AND member = ? AND lane = ?", task.member, lane) or (None, None)
+
+
+def _stands_behind(tx: Tx, task: TaskRow, own: int) -> bool:
+    """Whether a task cannot end before the run `own` does, through any chain of inboxes and waits."""
+    pending, seen = [task], set()
+    while pending:
+        run, waits_on = _run_in_lane(tx, pending.pop())
+        if run == own:
+            return True
+        if waits_on and run not in seen:
+            seen.add(run)
+            pending += filter(_held_up, rows.tasks(tx, _INVOLVED, waits_on))
+    return False
 
 
 def _verdict(tx: Tx, unfinished: list[TaskRow], questions: bool = False) -> Verdict:
-    queued = [task for task in unfinished if task.state == "queued" or task.not_before]
+    queued = [task for task in unfinished if _held_up(task) or task.not_before]
     for id in dict.fromkeys(task.room for task in queued):
         if room := rows.pausing_room(tx, id):
             return Verdict("paused", f"{room.name!r} is paused. {room.pause_reason}")
@@ -133,7 +149,7 @@ def _verdict(tx: Tx, unfinished: list[TaskRow], questions: bool = False) -> Verd
 def _offline(tx: Tx, member: int) -> str:
     name = rows.member(tx, member).name
     if _held(tx, member):
-        return f"{name!r} has work queued behind the run that is waiting for it."
+        return f"{name!r} cannot get to this work before the run that is waiting for it ends."
     return f"{name!r} is offline: no running process holds its code or key. Run the cell that adds it again."
 
 

@@ -1,15 +1,16 @@
-"""The background loop: it starts runs, records how they end, and keeps this process's leases."""
+"""Dispatch: starting runs while there are free slots, and recording how they end."""
 
 import asyncio
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from teamnb.agents.performing import perform
-from teamnb.agents.scene import Stage
-from teamnb.domain.errors import StoreError
+from teamnb.agents.scene import Stage, ending_for
+from teamnb.domain.errors import StoreError, TeamError
 from teamnb.domain.records import Actor, Claim, Ending
-from teamnb.operations import rows, runs
+from teamnb.operations import reports, rows, runs
+from teamnb.operations.channel import Channel
+from teamnb.runtime.background import Background
 from teamnb.runtime.keeper import Keeper
 from teamnb.store.transaction import Tx
 
@@ -26,73 +27,53 @@ class Controller:
     def __init__(self, stage: Stage) -> None:
         self.stage, self._store = stage, stage.channel.store
         self.keeper = Keeper(self)
+        self._background = Background(self._main)
+        self._loop, self.start, self.soon = self._background.loop, self._background.start, self._background.soon
         # Each is called after a commit, with the transaction, or with None when something else may have changed.
         self.watchers: set[Callable[[Tx | None], None]] = set()
         self.crash: BaseException | None = None
+        # The last attempt to record and start runs failed, so what it was to do is still to be done.
+        self.behind = False
         self.running: dict[int, tuple[Claim, asyncio.Task[None]]] = {}
-        self._loop = asyncio.new_event_loop()
-        self._loop.set_exception_handler(self._on_loop_error)
-        self._thread = threading.Thread(target=self._serve, name="teamnb controller", daemon=True)
-        self._starting = threading.Lock()
         self._stopping = asyncio.Event()
         self._finished: list[tuple[Claim, Ending]] = []
-        # Members whose continuing context, and whose isolated tasks, may have something to start.
-        self._ready: tuple[dict[int, None], dict[int, None]] = ({}, {})
-        self._lent: set[int] = set()
+        # Lanes that may have something to start: a member's continuing context (False) or its isolated tasks (True).
+        self._ready: dict[tuple[int, bool], None] = {}
+        # Runs that take no slot: those that wait, with what each wait is for, and those that have reported.
+        self._lent: dict[int, list[list[int]]] = {}
+        self._reported: set[int] = set()
         self._tick_due = False
         self._submissions = 0
         self._store.listeners.append(self._on_commit)
 
-    def start(self) -> None:
-        with self._starting:
-            if self._thread.ident is None:
-                self._thread.start()
-
     @property
     def in_background(self) -> bool:
-        return threading.get_ident() == self._thread.ident
+        return self._background.is_current
 
     def is_busy(self, room: int) -> bool:
         return any(claim.task.room == room for claim, _ in tuple(self.running.values()))
-
-    def soon(self, callback: Callable[..., object], *arguments: object) -> None:
-        with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(callback, *arguments)
-
-    def _serve(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._main())
 
     async def _main(self) -> None:
         keeping = asyncio.create_task(self.keeper.keep())
         await self._stopping.wait()
         keeping.cancel()
         with suppress(StoreError):
-            self._store.write(_HUB, self._settle)
+            self._settle_one_by_one()
             self.keeper.leave()
-        for _, task in self.running.values():
-            task.cancel()
+        for run in tuple(self.running):
+            self.abandon(run)
         await self.stage.contexts.close()
 
     def close(self) -> None:
         self.keeper.held = frozenset()
-        if self._thread.ident is None:
-            self._loop.close()
-            return
         self.soon(self._stopping.set)
-        if not self.in_background:
-            self._thread.join(_SHUTDOWN_SECONDS)
+        self._background.join(_SHUTDOWN_SECONDS)
         # A member that blocks the loop must not keep this process's runs from being handed back.
         with suppress(StoreError):
             self.keeper.leave()
 
-    def _on_loop_error(self, _: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
-        """Nothing prints from the background. A fault in one of our callbacks surfaces in the next wait."""
-        error = context.get("exception")
-        if isinstance(error, BaseException) and "teamnb" in repr(context.get("handle", "")):
-            self.fail(error)
-
     def fail(self, error: BaseException) -> None:
+        """Nothing prints from the background: a fault there is raised by the next wait."""
         self.crash = error
         self.notify(None)
 
@@ -103,7 +84,10 @@ class Controller:
     def _on_commit(self, tx: Tx) -> None:
         self.keeper.note(tx)
         for run in tx.ended:
-            if run != tx.actor.run and run in self.running:
+            if run == tx.actor.run:
+                self._reported.add(run)
+            # Seen from another thread, a run that has only just been claimed may not be in `running` yet.
+            elif run in self.running or not self.in_background:
                 self.soon(self.abandon, run)
         if tx.woken and self.keeper.held:
             self._mark_ready(tx)
@@ -115,8 +99,8 @@ class Controller:
 
     def _mark_ready(self, tx: Tx) -> None:
         # Only ever called inside a transaction or its listener, so the store's lock guards `_ready`.
-        for lane in self._ready:
-            lane.update(tx.woken)
+        for member in tx.woken:
+            self._ready[member, False] = self._ready[member, True] = None
         tx.woken.clear()
 
     def _gather(self, seen: int = -1, waited: float = 0) -> None:
@@ -129,21 +113,31 @@ class Controller:
         """Start whatever can start, without waiting for more to be submitted."""
         self.soon(self._tick)
 
+    def look_again(self) -> None:
+        """Check every member, since another process may have queued work or let go of it."""
+        self._tick(wake_all=True)
+
     def abandon(self, run: int) -> None:
         """Stop working on a run that has been ended from outside. Its slot is free at once."""
-        if running := self.running.pop(run, None):
+        if run not in self._reported and (running := self.running.pop(run, None)):
             running[1].cancel()
             self._tick_soon()
 
     @contextmanager
-    def lending_slot(self, run: int) -> Iterator[None]:
-        """While a run waits for others, it does not count against `max_concurrent_runs`."""
-        self._lent.add(run)
-        self.hurry()
+    def lending_slot(self, channel: Channel, ids: list[int]) -> Iterator[None]:
+        """While the channel's run waits for these tasks, it does not count against `max_concurrent_runs`."""
+        run = channel.actor.run or 0
+        waits = self._lent.setdefault(run, [])
+        waits.append(ids)
         try:
+            channel.call(runs.run_wait_on, [id for each in waits for id in each])
             yield
         finally:
-            self._lent.discard(run)
+            waits.remove(ids)
+            if not waits:
+                self._lent.pop(run, None)
+            with suppress(TeamError):  # The run has been ended.
+                channel.call(runs.run_wait_on, [id for each in waits for id in each] if waits else None)
 
     def _tick_soon(self) -> None:
         if not self._tick_due:
@@ -152,50 +146,56 @@ class Controller:
 
     def _tick(self, wake_all: bool = False) -> None:
         """Record the runs that have finished and start the next ones, in one transaction."""
-        self._tick_due = False
-        if self._stopping.is_set() or not (wake_all or self._finished or any(self._ready)):
+        self._tick_due, wake_all = False, wake_all or self.behind
+        if self._stopping.is_set() or not (wake_all or self._finished or self._ready):
             return
         try:
+            if self.behind:
+                self._settle_one_by_one()
             claims = self._store.write(_HUB, lambda tx: self._settle_and_claim(tx, wake_all))
         except Exception as error:
+            self.behind = True
             self.fail(error)
             return
+        self.behind = False
         self._finished.clear()
         for claim in claims:
             self.running[claim.run] = (claim, self._loop.create_task(self._run(claim)))
         self.notify(None)
 
-    def look_again(self) -> None:
-        """Check every member: another process may have queued work, or the last transaction may have failed."""
-        self._tick(wake_all=True)
+    def _settle_one_by_one(self) -> None:
+        """An ending that cannot be recorded fails its own task, and holds up no other."""
+        while self._finished:
+            claim, ending = self._finished[0]
+            try:
+                self._record(claim, ending)
+            except StoreError:
+                raise
+            except Exception as error:
+                self._record(claim, ending_for(error))
+            del self._finished[0]
 
-    def _settle(self, tx: Tx) -> None:
-        for claim, ending in self._finished:
-            run = rows.run(tx, claim.run)
-            # Otherwise it was stopped or reclaimed meanwhile, and a late result is refused.
-            if run and run.state == "running":
-                tx.actor = Actor(run.room, run.member, run.id)
-                runs.finish(tx, run, ending)
-                if ending.reason == "completed":
-                    self.stage.outfit.contracts.pop(run.task, None)
-        tx.actor = _HUB
+    def _record(self, claim: Claim, ending: Ending) -> None:
+        self._store.write(_HUB, lambda tx: reports.settle(tx, claim.run, ending))
 
     def _settle_and_claim(self, tx: Tx, wake_all: bool) -> list[Claim]:
-        self._settle(tx)
+        for finished, ending in self._finished:
+            reports.settle(tx, finished.run, ending)
         if wake_all:
             tx.woken.update(dict.fromkeys(sorted(self.keeper.held)))
         self._mark_ready(tx)
         claims: list[Claim] = []
-        free = tx.settings.max_concurrent_runs + len(self._lent) - len(self.running)
-        # Continuing contexts go first and members take turns, so that one large batch starves nobody.
-        for isolated, ready in enumerate(self._ready):
-            while ready and len(claims) < free:
-                id = next(iter(ready))
-                del ready[id]
-                if claim := id in self.keeper.held and self._claim(tx, id, bool(isolated)):
-                    claims.append(claim)
-                    if isolated:
-                        ready[id] = None
+        self._reported.intersection_update(self.running)
+        slotless = sum(run in self.running for run in {*self._lent, *self._reported})
+        free = tx.settings.max_concurrent_runs + slotless - len(self.running)
+        # Lanes take turns, so that one large batch starves nobody.
+        while self._ready and len(claims) < free:
+            member, isolated = lane = next(iter(self._ready))
+            del self._ready[lane]
+            if claim := member in self.keeper.held and self._claim(tx, member, isolated):
+                claims.append(claim)
+                if isolated:
+                    self._ready[lane] = None
         return claims
 
     def _claim(self, tx: Tx, member_id: int, isolated: bool) -> Claim | None:
@@ -210,9 +210,10 @@ class Controller:
     async def _run(self, claim: Claim) -> None:
         try:
             ending = await perform(self.stage, claim)
-        except StoreError as error:
-            self.fail(error)
-            ending = Ending("shutdown")
+        except (asyncio.CancelledError, GeneratorExit) as error:
+            if claim.run not in self.running or self._stopping.is_set():
+                raise
+            ending = ending_for(error)  # The member's own code cancelled it.
         if self.running.pop(claim.run, None) and ending:
             self._finished.append((claim, ending))
         self._tick_soon()

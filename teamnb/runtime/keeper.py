@@ -34,17 +34,18 @@ class Keeper:
         self._wake = asyncio.Event()
         # Every event up to this one was either written here or has been acted on.
         self._seen = 0
+        self._holds = 0
         self._renewed = 0.0
 
     def activate(self, room: int, thorough: bool = False) -> None:
         """Run a room's work from now on. In the foreground, this is also when the embedded model is fetched."""
         if room in self._prepared and not (self._stale or thorough):
             return
+        rooms = self._channel.call(leases.rooms_to_run, room)
+        if not self._controller.in_background:
+            self._fetch_models(self._channel.call(leases.agents_in, rooms))
         with self._refreshing:
             self._presence = self._presence or Presence(self._store.home, self._store.holder.id)
-            rooms = self._channel.call(leases.rooms_to_run, room)
-            if not self._controller.in_background:
-                self._fetch_models(self._channel.call(leases.agents_in, rooms))
             if self._stale or not self.active.issuperset(rooms) or thorough:
                 self.active.update(rooms)
                 self.refresh()
@@ -73,7 +74,7 @@ class Keeper:
             self._stale = False
             members = self._channel.call(leases.agents_in, list(self.active))
             self.held = frozenset(member.id for member in members if self._controller.stage.outfit.ready_for(member))
-            self._channel.call(leases.holder_hold, sorted(self.held))
+            self._holds = max(self._holds, self._channel.call(leases.holder_hold, sorted(self.held)))
             self._renewed = time.monotonic()
 
     def note(self, tx: Tx) -> None:
@@ -81,7 +82,9 @@ class Keeper:
         if tx.events and tx.events[0].id == self._seen + 1:
             self._seen = tx.last_event
         for event in tx.events:
-            if event.kind in leases.ROSTER_CHANGES:
+            if event.kind == "task_completed":
+                self._controller.stage.outfit.contracts.pop(event.task or 0, None)
+            elif event.kind in leases.ROSTER_CHANGES:
                 self._stale |= event.room in self.active
             elif event.room not in self.active and event.kind in _NEW_WORK and (tx.actor.run or not tx.actor.member):
                 # A run has given work to another room.
@@ -91,40 +94,31 @@ class Keeper:
             self._controller.soon(self._wake.set)
 
     async def keep(self) -> None:
-        failed = False
         while True:
             self._wake.clear()
             try:
-                pause = self._round(failed)
-                failed = False
+                pause = self._round()
             except Exception as error:
+                self._controller.behind, pause = True, 1.0
                 self._controller.fail(error)
-                pause, failed = 1.0, True
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     await self._wake.wait()
 
-    def _round(self, failed: bool) -> float:
+    def _round(self) -> float:
         """Returns the seconds until the next round."""
         outlook = self._channel.call(leases.hub_outlook, self._seen)
-        foreign = outlook.last_event > self._seen
-        self._seen = max(self._seen, outlook.last_event)
-        if (self._stale or outlook.roster_changed or not outlook.registered) and self._refreshing.acquire(
-            blocking=False
-        ):
-            try:
-                self.refresh()
-            finally:
-                self._refreshing.release()
-        elif outlook.roster_changed:
-            self._stale = True
+        # A process that leaves writes no event, but work that was left to it may now fall to this one.
+        foreign = outlook.last_event > self._seen or outlook.holds < self._holds
+        self._seen, self._holds = max(self._seen, outlook.last_event), outlook.holds
+        if self._stale or outlook.roster_changed or not outlook.registered:
+            self.refresh()
         if time.monotonic() - self._renewed > self._store.settings.lease / 4:
             self._heartbeat()
         self._sweep_if_due(outlook)
-        if foreign:
+        if foreign or self._controller.behind:
             for run in self._channel.call(leases.runs_ended, list(self._controller.running)):
                 self._controller.abandon(run)
-        if foreign or failed or self._controller.crash:
             self._controller.look_again()
         until_deadline = _POLL_SECONDS if outlook.deadline is None else outlook.deadline - time.time()
         return max(min(_POLL_SECONDS, until_deadline, self._store.settings.lease / 4), 0.001)

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ from teamnb.store.transaction import Tx
 R = TypeVar("R")
 
 _CACHED_TABLES = ("rooms", "members", "agents")
+# Checking takes time in proportion to size. In a larger store, damage is found by the query that meets it.
+_LARGEST_CHECKED = 16 * 2**20
 _ADVICE = {
     "SQLITE_FULL": "The disk is full. Free some space and try again; what was stored before is intact.",
     "SQLITE_IOERR": "The disk failed or is full. Check it and try again; what was stored before is intact.",
@@ -39,6 +42,7 @@ class Store:
         # Each is called with every committed transaction, in order, before the next can begin.
         self.listeners: list[Callable[[Tx], None]] = []
         self.closed = False
+        self._pid = os.getpid()
         self._lock = threading.Lock()
         self._readers: list[sqlite3.Connection] = []
         self._cache: dict[Any, Any] = {}
@@ -67,17 +71,27 @@ class Store:
             cached_statements=512,
         )
 
-    def _open_writer(self) -> sqlite3.Connection:
-        connection = self._connect("rw")
-        try:
+    def _inspect(self) -> int:
+        """The store's format, found without changing a file that may be refused."""
+        # A writing connection would fold a leftover log into the file, and a reading one would create a log.
+        with closing(self._connect("ro" if Path(f"{self.path}-wal").exists() else "rw")) as connection:
             version = version_of(connection, self.path)
+            if self.path.stat().st_size <= _LARGEST_CHECKED:
+                (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+                if finding != "ok":
+                    raise StoreError(f"{self.path}: {finding.splitlines()[-1]}. {_ADVICE['SQLITE_CORRUPT']}")
+            return version
+
+    def _open_writer(self) -> sqlite3.Connection:
+        version, connection = self._inspect(), self._connect("rw")
+        try:
             local = folder.on_local_disk(self.home)
             connection.execute("PRAGMA page_size = 2048")
             connection.execute(f"PRAGMA journal_mode = {'WAL' if local else 'DELETE'}")
             connection.execute(f"PRAGMA synchronous = {'NORMAL' if local else 'FULL'}")
             connection.execute("PRAGMA temp_store = MEMORY")
             if version < len(SCRIPTS):
-                migrate(connection, version)
+                migrate(connection, version, self.path)
             connection.create_function("forget", 0, self._cache.clear)
             for table in _CACHED_TABLES:
                 for change in ("INSERT", "UPDATE", "DELETE"):
@@ -91,6 +105,7 @@ class Store:
 
     def write(self, actor: Actor, work: Callable[[Tx], R]) -> R:
         # The file lock also covers checkpoints: older SQLites can corrupt a log that is committed to during one.
+        self._check_open()  # In a forked child, the lock may never be released.
         with self._lock:
             self._check_open()
             if self.deleted:
@@ -153,6 +168,8 @@ class Store:
     def _check_open(self) -> None:
         if self.closed:
             raise StoreError(f"The hub at {self.home} is closed. Open it again with teamnb.Hub(...).")
+        if self._pid != os.getpid():
+            raise StoreError(f"The hub at {self.home} belongs to the process that forked this one. Use it only there.")
 
     def _explained(self, error: BaseException) -> BaseException:
         if isinstance(error, UnicodeEncodeError):

@@ -10,6 +10,9 @@ import psutil
 from teamnb.domain.errors import StoreError
 
 DATABASE = "teamnb.db"
+_OURS = {".gitignore", "write.lock", "holders", "workspaces", "attachments", "certificates"} | {
+    DATABASE + suffix for suffix in ("", "-wal", "-shm", "-journal")
+}
 
 # SQLite's write-ahead log needs memory shared by all its users, which only a local disk gives.
 _LOCAL_DISKS = frozenset(
@@ -23,21 +26,24 @@ def prepare(home: Path) -> None:
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not (home / DATABASE).exists():
-            home.chmod(0o700)
-            # A home that already holds the user's own files must not hide them from git.
-            ours = ["*"] if set(os.listdir(home)) <= _OURS else [f"/{name}" for name in sorted(_OURS)]
-            if not (home / ".gitignore").exists():
-                with open_private(home / ".gitignore") as file:
-                    file.write("\n".join([*ours, ""]).encode())
+            _claim(home)
             open_private(home / DATABASE).close()
         (home / "holders").mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise unusable(home, error) from None
 
 
-_OURS = {".gitignore", "write.lock", "holders", "workspaces", "attachments", "certificates"} | {
-    DATABASE + suffix for suffix in ("", "-wal", "-shm", "-journal")
-}
+def _claim(home: Path) -> None:
+    """A folder that already holds the user's own files keeps its permissions, and hides only ours from git."""
+    alone = set(os.listdir(home)) <= _OURS
+    if alone:
+        home.chmod(0o700)
+    ignore = home / ".gitignore"
+    present = ignore.read_bytes() if ignore.exists() else b""
+    wanted = [b"*"] if alone and not present else [f"/{name}".encode() for name in sorted(_OURS - {ignore.name})]
+    if b"*" not in present.split() and (missing := [line for line in wanted if line not in present.split()]):
+        with open_private(ignore) as file:
+            file.write(b"\n" * bool(present) + b"\n".join(missing) + b"\n")
 
 
 def unusable(home: Path, error: OSError) -> StoreError:

@@ -27,11 +27,23 @@ def version_of(connection: sqlite3.Connection, path: Path) -> int:
     return int(version)
 
 
-def migrate(connection: sqlite3.Connection, version: int) -> None:
+def migrate(connection: sqlite3.Connection, version: int, path: Path) -> None:
     """Apply the scripts after `version`, all or none."""
+    try:
+        _apply(connection, SCRIPTS[version:])
+    except sqlite3.Error as error:
+        if not version:
+            raise
+        raise StoreError(
+            f"{path} could not be upgraded from format {version}: {error}. It was not changed, so the teamnb that "
+            "wrote it still opens it."
+        ) from None
+
+
+def _apply(connection: sqlite3.Connection, scripts: list[Path]) -> None:
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        for script in SCRIPTS[version:]:
+        for script in scripts:
             for statement in _statements(script.read_text(encoding="utf-8")):
                 connection.execute(statement)
         connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")

@@ -1,0 +1,34 @@
+"""Function members for tests."""
+
+import threading
+
+from rigs.processes import until
+
+
+def echo(turn):
+    return turn.text
+
+
+def raising(error):
+    def member(turn):
+        raise error
+
+    return member
+
+
+class Gate:
+    """A member that blocks until `open()`, and then returns its task's text. `entered` lists the texts so far."""
+
+    def __init__(self):
+        self.entered, self._opened = [], threading.Event()
+
+    def __call__(self, turn):
+        self.entered.append(turn.text)
+        assert self._opened.wait(120), "The gate was never opened."
+        return turn.text
+
+    def reached(self, count=1):
+        until(lambda: len(self.entered) >= count)
+
+    def open(self):
+        self._opened.set()
