@@ -10,7 +10,7 @@ SLOTS = 1  # on two cores, a second slot takes 230 MB and adds no speed
 SILENT, ERRORS = -1, 1
 
 
-def start(path: str, api_key: str, threads: int, verbosity: int = SILENT) -> Any:
+def start(path: str, api_key: str, cores: int, verbosity: int = SILENT) -> Any:
     """A running `xllamacpp.Server`, which stops when the last reference to it goes."""
     import xllamacpp
 
@@ -24,13 +24,14 @@ def start(path: str, api_key: str, threads: int, verbosity: int = SILENT) -> Any
     params.cors_origins = "localhost"
     params.ui = False
     params.offline = True
-    params.sse_ping_interval = 1  # an open stream notices an exit only at its next ping
     params.n_parallel = SLOTS
     params.n_ctx = SLOTS * CONTEXT_WINDOW
     params.cache_ram_mib = 192  # keeps the prompts of members that take turns
     # A closed stream and an exit are noticed only between batches.
     params.n_batch = params.n_ubatch = 128
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+    # Generating on every core is many times slower once the notebook computes on one of them.
+    params.cpuparams.n_threads = max(1, cores - 1)
+    params.cpuparams_batch.n_threads = cores
     # Both lengthen the load, during which the GIL is held.
     params.fit_params = params.warmup = False
     return xllamacpp.Server(params)
@@ -38,7 +39,7 @@ def start(path: str, api_key: str, threads: int, verbosity: int = SILENT) -> Any
 
 if __name__ == "__main__":
     try:
-        server = start(sys.argv[1], secrets.token_urlsafe(), threads=1, verbosity=ERRORS)
+        server = start(sys.argv[1], secrets.token_urlsafe(), cores=1, verbosity=ERRORS)
     except RuntimeError:
         sys.exit(1)  # llama.cpp has logged the cause
     os._exit(0)  # a server that is stopped before its loop has begun never stops

@@ -7,10 +7,11 @@ import json
 import platform
 import re
 import secrets
+import socket
 import subprocess
 import sys
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,6 @@ class Endpoint:
 _starting = threading.Lock()
 _endpoints: dict[Path, Endpoint] = {}
 _servers: list[Any] = []
-atexit.register(_servers.clear)
 
 
 def serve(path: Path) -> Endpoint:
@@ -111,3 +111,21 @@ def _context_window(address: str, api_key: str) -> int:
     with closing(http.client.HTTPConnection(address.removeprefix("http://"))) as connection:
         connection.request("GET", "/slots", headers={"Authorization": f"Bearer {api_key}"})
         return int(json.load(connection.getresponse())[0]["n_ctx"])
+
+
+@atexit.register
+def _stop() -> None:
+    """Hang up on every client, then stop. llama.cpp waits for ever for a request that is still connected.
+
+    Hooks run in reverse, so one that is registered after this module's import still has its model.
+    """
+    if not _servers:
+        return
+    import psutil
+
+    addresses = {server.listening_address for server in _servers}
+    for link in psutil.Process().net_connections("tcp4"):
+        if link.raddr and f"http://{link.laddr.ip}:{link.laddr.port}" in addresses:
+            with suppress(OSError), socket.fromfd(link.fd, link.family, link.type) as accepted:
+                accepted.shutdown(socket.SHUT_RDWR)
+    _servers.clear()
