@@ -23,9 +23,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as st_numpy
 from pydantic import BaseModel, Field
 
+from teamnb.domain.classes import class_name, remember
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.previews import plain, preview
-from teamnb.domain.values import canonical, class_name, decode, encode, encode_as, remember
+from teamnb.domain.values import canonical, decode, encode, encode_as
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 T = TypeVar("T")
@@ -78,7 +79,7 @@ def again(value):
 
 def run(script, seed=0):
     env = os.environ | {"PYTHONHASHSEED": str(seed)}
-    script = f"from teamnb.domain.values import *\n{script}"
+    script = f"from teamnb.domain.classes import *\nfrom teamnb.domain.values import *\n{script}"
     return subprocess.run([sys.executable, "-c", script], env=env, stdout=-1, text=True, check=True).stdout
 
 

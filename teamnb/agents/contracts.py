@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from teamnb.agents import threads
 from teamnb.domain import values
+from teamnb.domain.classes import class_name, remember
 from teamnb.domain.errors import InvalidError, NeedsHelp, TeamError
 from teamnb.domain.fingerprints import Fingerprint
 from teamnb.store.transaction import to_json
@@ -153,10 +154,10 @@ def _type_shape(output: Any, _spelling: str) -> _Shape:
 
     is_model = isinstance(output, type) and issubclass(output, pydantic.BaseModel)
     if is_model:
-        values.remember(output)
+        remember(output)
     classes, validators = _code_in(adapter.core_schema)
     portable = not validators and (is_model or output in (str, int, bool))
-    stored = to_json({"schema": schema, "class": values.class_name(output) if is_model else None})
+    stored = to_json({"schema": schema, "class": class_name(output) if is_model else None})
     return _Shape(schema, stored, validate, code=() if portable else (stored, *classes, *validators))
 
 

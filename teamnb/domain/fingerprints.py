@@ -2,28 +2,23 @@
 
 import dataclasses
 import datetime as dt
-import dis
 import re
 import sys
-import sysconfig
 import types
 import typing
-from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from enum import Enum
-from functools import cached_property, lru_cache, partial, partialmethod
-from hashlib import blake2b
-from importlib.machinery import PathFinder
+from functools import cached_property, partial, partialmethod
 from numbers import Number
-from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from pathlib import PurePath
+from typing import Any
 from weakref import WeakKeyDictionary
+
+from teamnb.domain.bytecode import Facts, constant, digest_of, imported, is_users, read
 
 _MISSING = object()
 _ATOMS = (str, bytes, Number, PurePath, dt.date, dt.time, dt.timedelta, range)
-_PADDING = {"NOP", "EXTENDED_ARG", "RESUME", "PUSH_NULL", "PRECALL", "NOT_TAKEN"}
-_MUTATORS = {"append", "appendleft", "add", "extend", "insert", "update", "setdefault", "pop", "remove"}
 _CONSTRUCTORS = {"__init__", "__post_init__", "__new__", "model_post_init"}
 _WRAPPED: dict[type, tuple[str, ...]] = dict.fromkeys((classmethod, staticmethod), ("__func__",))
 _WRAPPED |= {types.MethodType: ("__func__", "__self__"), property: ("fget",), cached_property: ("func",)}
@@ -78,126 +73,10 @@ def _attribute(owner: object, name: str) -> Any:
         return _MISSING
 
 
-def _digest(text: str) -> str:
-    return blake2b(text.encode(errors="surrogatepass"), digest_size=10).hexdigest()
-
-
-@lru_cache(maxsize=4096)
-def _is_users(module: object, file: str | None) -> bool:
-    package = str(module).partition(".")[0]
-    if package in ("__main__", "teamnb"):
-        return package == "__main__"
-    if not file:
-        return package not in sys.stdlib_module_names
-    installed = {"site-packages", "dist-packages"} & {*Path(file).parts}
-    return not (installed or Path(file).is_relative_to(sysconfig.get_path("stdlib")))
-
-
 def _users_class(cls: type) -> bool:
     built_in = not cls.__flags__ & (1 << 9)  # Py_TPFLAGS_HEAPTYPE
     module = getattr(sys.modules.get(cls.__module__), "__dict__", {})
-    return not built_in and _is_users(cls.__module__, module.get("__file__"))
-
-
-class _Code(NamedTuple):
-    """What a code object does, with the functions and comprehensions inside it."""
-
-    digest: str
-    globals: dict[str, None]
-    imports: dict[str, None]
-    loads: set[str]
-    mutated: set[str]  # Variables whose methods change a container; "" if any item is assigned.
-    stores: set[tuple[str, str, str]]  # (scope, variable, attribute or "")
-
-
-def _steps(code: types.CodeType) -> Iterator[tuple[int, str, Any]]:
-    """Yield instructions without what depends on line breaks or on the imports compiled beside them."""
-    for step in dis.get_instructions(code):
-        name = step.opname.replace("LOAD_METHOD", "LOAD_ATTR").replace("_BORROW", "").replace("_CHECK", "")
-        if name.count("_FAST") == 2:
-            yield from zip([step.offset] * 2, re.findall("[A-Z]+_FAST", name), step.argval, strict=True)
-        elif step.opcode in dis.hasjrel:
-            yield step.offset, f"@{name}", step.argval
-        elif name not in _PADDING:
-            yield step.offset, name, code.co_consts[step.arg or 0] if name == "KW_NAMES" else step.argval
-
-
-@lru_cache(maxsize=4096)
-def _read(code: types.CodeType) -> _Code:
-    steps = list(_steps(code))
-    offsets = [offset for offset, _, _ in steps]
-    facts = _Code("", {}, {}, set(), set(), set())
-    tokens: list[Any] = [code.co_name, code.co_flags & 0x3AC, code.co_varnames, code.co_argcount]
-    tokens += code.co_posonlyargcount, code.co_kwonlyargcount
-    tokens += [text for text in code.co_consts[:1] if isinstance(text, str) and "<locals>" not in text]
-    for at, (_, name, value) in enumerate(steps):
-        _note(facts, code, [step[1:] for step in steps[max(at - 2, 0) : at]], name, value)
-        if name == "STORE_NAME" and value in ("__firstlineno__", "__qualname__"):
-            tokens.pop()
-        tokens.append((name, bisect_left(offsets, value) if name[0] == "@" else _constant(value)))
-    for entry in dis.Bytecode(code).exception_entries:  # type: ignore[attr-defined]
-        tokens.append([bisect_left(offsets, offset) for offset in (entry.start, entry.end, entry.target)])
-    for inner in (_read(item) for item in code.co_consts if isinstance(item, types.CodeType)):
-        facts.globals.update(inner.globals)
-        facts.imports.update(inner.imports)
-        facts.loads.update(inner.loads)
-        facts.mutated.update(inner.mutated)
-        facts.stores.update((_scope(code, "DEREF", n) if s == "cell" else s, n, a) for s, n, a in inner.stores)
-    return facts._replace(digest=_digest(repr(tokens)))
-
-
-def _constant(value: Any) -> str:
-    if isinstance(value, types.CodeType):
-        return _read(value).digest
-    if isinstance(value, tuple | frozenset):
-        return repr((tuple if isinstance(value, tuple) else sorted)(map(_constant, value)))
-    return hex(value) if type(value) is int else repr(value)
-
-
-def _scope(code: types.CodeType, operation: str, variable: Any) -> str:
-    if operation.endswith(("GLOBAL", "NAME")):
-        return "global"
-    if not operation.endswith(("FAST", "DEREF")):
-        return "any"
-    if variable in code.co_freevars:
-        return "cell"
-    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return "local" if variable not in parameters else "self" if variable in ("self", "cls") else "any"
-
-
-def _note(facts: _Code, code: types.CodeType, before: list[tuple[str, Any]], name: str, value: Any) -> None:
-    if name in ("LOAD_GLOBAL", "LOAD_NAME"):
-        facts.globals[value] = None
-    elif name == "IMPORT_NAME":
-        facts.imports[value] = None
-    elif name in ("STORE_GLOBAL", "STORE_DEREF"):
-        facts.stores.add((_scope(code, name, value), value, ""))
-    elif name == "STORE_SUBSCR":
-        facts.mutated.add("")
-    elif name == "STORE_ATTR" and before[-1][0] != "SWAP":
-        facts.stores.add((_scope(code, *before[-1]), str(before[-1][1]), value))
-    elif name == "LOAD_ATTR":
-        facts.loads.add(value)
-        if before[-1] == ("COPY", 1):  # `x.n += 1`: a counter, even through a local alias.
-            facts.stores.add((_scope(code, *before[0]).replace("local", "any"), str(before[0][1]), value))
-        elif value in _MUTATORS:
-            facts.mutated.add(str(before[-1][1]))
-    elif name == "LOAD_CONST" and isinstance(value, str) and value.isidentifier() and "getattr" in code.co_names:
-        facts.loads.add(value)
-
-
-def _imported(name: str) -> str:
-    """Digest a user's module that a function imports as it runs. It may not be loaded yet."""
-    if not name or name.partition(".")[0] in sys.stdlib_module_names:
-        return ""
-    spec: Any = None
-    with suppress(ImportError, SyntaxError, OSError, AttributeError, KeyError):
-        for part in name.split("."):
-            spec = PathFinder.find_spec(part, spec and list(spec.submodule_search_locations or ()))
-            if not spec or not _is_users(name, spec.origin):
-                return ""
-        return _read(spec.loader.get_code(spec.name)).digest
-    return ""
+    return not built_in and is_users(cls.__module__, module.get("__file__"))
 
 
 class _Walk:
@@ -217,7 +96,7 @@ class _Walk:
         for item in self.queue:
             other = self._class if issubclass(type(item), type) else self._holder
             tokens.append(self._function(item) if type(item) is types.FunctionType else other(item))
-        return _digest(repr(tokens))
+        return digest_of(repr(tokens))
 
     def again(self) -> "_Walk | None":
         """Return another pass, if this one learnt something that changes what counts."""
@@ -230,7 +109,7 @@ class _Walk:
         """Return a token, or None for what does not count. `deep` is for definitions, where lists count."""
         cls = type(value)
         if value is None or value is ... or cls is bool or cls is int or cls is str:
-            return _constant(value)
+            return constant(value)
         if value is _MISSING or depth > 20:
             return None
         if cls is types.FunctionType:
@@ -255,7 +134,7 @@ class _Walk:
         if issubclass(cls, type):
             return self._refer(value) if _users_class(value) else f"{value.__module__}.{value.__qualname__}"
         if issubclass(cls, types.ModuleType):
-            users = _is_users(value.__name__, vars(value).get("__file__"))
+            users = is_users(value.__name__, vars(value).get("__file__"))
             return self._refer(value) if users else value.__name__
         if _users_class(cls) or cls.__name__ in ("SimpleNamespace", "Namespace"):
             return self._refer(value)
@@ -298,11 +177,11 @@ class _Walk:
         space = function.__globals__
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         wrapped = self.value(vars(function).get("__wrapped__"))
-        if not _is_users(space.get("__name__"), space.get("__file__")):
+        if not is_users(space.get("__name__"), space.get("__file__")):
             held = [_attribute(cell, "cell_contents") for cell in cells.values()]
             functions = [self.value(item) for item in held if type(item) is types.FunctionType]
             return space.get("__name__"), function.__qualname__, wrapped, functions
-        code = _read(self._probe(function, "__code__"))
+        code = read(self._probe(function, "__code__"))
         self.found_loads |= code.loads
         self._note_stores(function, code, cells)
         hints = function.__annotations__
@@ -316,12 +195,12 @@ class _Walk:
         cells = {name: cell for name, cell in cells.items() if (id(cell), "") not in self.stores}
         found += [(name, self._probe(cell, "cell_contents")) for name, cell in cells.items()]
         own = vars(function) and self._members(function, vars(function), sorted(self.loads))
-        return tokens, self._tokens(found), own or [], [_imported(name) for name in code.imports]
+        return tokens, self._tokens(found), own or [], [imported(name) for name in code.imports]
 
     def _tokens(self, found: list[tuple[str, Any]]) -> list[object]:
         return [(name, token) for name, value in found if (token := self.value(value)) is not None]
 
-    def _defaults(self, function: Any, code: _Code) -> object:
+    def _defaults(self, function: Any, code: Facts) -> object:
         """A list written as a default is part of the code, unless it is shared or the function fills it."""
         if not function.__defaults__ and not function.__kwdefaults__:
             return None
@@ -333,7 +212,7 @@ class _Walk:
             for name, item in (defaults | (self._probe(function, "__kwdefaults__") or {})).items()
         ]
 
-    def _note_stores(self, function: Any, code: _Code, cells: dict[str, Any]) -> None:
+    def _note_stores(self, function: Any, code: Facts, cells: dict[str, Any]) -> None:
         owner, _, name = function.__qualname__.rpartition(".")
         # A setter that the followed code never calls must not hide the value that it sets.
         called = not owner or owner.endswith(">") or name in self.loads or name.startswith("__")

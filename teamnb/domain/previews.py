@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any
 
 from teamnb.domain import tables
-from teamnb.domain.tables import TAG, Node
+from teamnb.domain.tags import TAG, Node
 from teamnb.domain.values import SURROGATE, Reader, dump, parse
 
 _TABLES = ("frame", "series")

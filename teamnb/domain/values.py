@@ -9,7 +9,6 @@ import datetime as dt
 import json
 import math
 import re
-import sys
 from base64 import b64decode, b64encode
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -21,10 +20,10 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
 
-from teamnb.domain import tables
+from teamnb.domain import classes, tables
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.fingerprints import outline
-from teamnb.domain.tables import TAG, Unstorable, tag
+from teamnb.domain.tags import TAG, Unstorable, in_zone, tag, zone_name
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 _MAX_DEPTH = 100
@@ -35,7 +34,6 @@ _ACCEPTED = (
 )
 dump = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 _scan = json.JSONDecoder().raw_decode
-_remembered: dict[str, tuple[type, object]] = {}
 
 # kind: (class, to JSON, from JSON). A subclass comes before its base.
 _SCALARS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -79,15 +77,7 @@ def decode(text: str) -> Any:
     try:
         tree = parse(text)
         return Reader().read(tree) if TAG in text else tree
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        ArithmeticError,
-        OSError,
-        RuntimeError,
-    ) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, OSError, RuntimeError) as error:
         raise InvalidError(f"The stored value {text[:60]!r} is damaged or too new to read: {error}") from error
 
 
@@ -111,19 +101,6 @@ def canonical(text: str) -> str:
 def encode_as(class_name: str, data: object) -> str:
     """Store JSON `data` as an instance of the named pydantic class, which validates it on decoding."""
     return f'{{"{TAG}":"model","value":{encode(data)},"class":{encode(class_name)},"json":true}}'
-
-
-def class_name(cls: type) -> str:
-    """Return the name under which instances of `cls` are stored: `module:qualified name`."""
-    if origin := getattr(cls, "__pydantic_generic_metadata__", {}).get("origin"):
-        return class_name(origin) + "".join(cls.__name__.partition("[")[1:])
-    return f"{cls.__module__}:{cls.__qualname__}"
-
-
-def remember(cls: type) -> None:
-    """Prefer `cls` when decoding its name, until its module defines that name again."""
-    name = class_name(cls)
-    _remembered[name] = cls, _bound(name)
 
 
 def _pack(value: Any, depth: int) -> Any:
@@ -171,18 +148,18 @@ def _pack_dict(items: Mapping[Any, Any], depth: int, step: str = "[{!r}]") -> An
 def _pack_other(value: Any, depth: int) -> Any:
     cls = type(value)
     if isinstance(value, Enum):
-        return tag("enum", _pack(value.value, depth), {"class": class_name(cls)})
-    if isinstance(value, _loaded("pydantic.main", "BaseModel")):
+        return tag("enum", _pack(value.value, depth), {"class": classes.class_name(cls)})
+    if isinstance(value, classes.loaded("pydantic.main", "BaseModel")):
         return _pack_model(value, depth)
-    if isinstance(value, _loaded("pydantic.networks", "AnyUrl")):
-        return tag("url", str(value), {"class": class_name(cls)})
+    if isinstance(value, classes.loaded("pydantic.networks", "AnyUrl")):
+        return tag("url", str(value), {"class": classes.class_name(cls)})
     if tables.holds(value):
         return tables.pack(value, lambda item: _pack(item, depth))
     if dataclasses.is_dataclass(cls):
         fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(cls) if hasattr(value, f.name)}
-        return tag("dataclass", _pack_dict(fields, depth, ".{}"), {"class": class_name(cls)})
+        return tag("dataclass", _pack_dict(fields, depth, ".{}"), {"class": classes.class_name(cls)})
     if isinstance(value, tuple) and hasattr(cls, "_fields"):
-        return tag("namedtuple", _pack_items(value, depth), {"class": class_name(cls)})
+        return tag("namedtuple", _pack_items(value, depth), {"class": classes.class_name(cls)})
     if isinstance(value, Mapping):
         return _pack_dict(value, depth)
     for kind, base in _COLLECTIONS.items():
@@ -194,7 +171,7 @@ def _pack_other(value: Any, depth: int) -> Any:
             return _pack(exact(value), depth)
     for kind, (base, write, _) in _SCALARS.items():
         if isinstance(value, base):
-            zone = tables.zone_name(getattr(value, "tzinfo", None))
+            zone = zone_name(getattr(value, "tzinfo", None))
             return tag(kind, write(value), {"zone": zone})
     raise Unstorable(f"a {cls.__module__}.{cls.__qualname__}".replace(" builtins.", " "))
 
@@ -210,7 +187,7 @@ def _pack_model(model: Any, depth: int) -> Any:
         with suppress(Unstorable):  # A private lock or client is made again by the class.
             private[name] = _pack(item, depth)
     root = cls.__pydantic_root_model__
-    details = {"class": class_name(cls), "outline": outline(cls), "root": root, "private": private}
+    details = {"class": classes.class_name(cls), "outline": outline(cls), "root": root, "private": private}
     return tag("model", packed["root"] if root else packed, details | {"hidden": _pack_dict(hidden, depth)})
 
 
@@ -231,7 +208,7 @@ class Reader:
         kind, value = node[TAG], node["value"]
         if kind in _SCALARS:
             scalar = _SCALARS[kind][2](value)
-            return tables.in_zone(scalar, node["zone"]) if "zone" in node else scalar
+            return in_zone(scalar, node["zone"]) if "zone" in node else scalar
         if kind in _COLLECTIONS:
             items = self.read(value)
             return _COLLECTIONS[kind](map(_hashable, items) if "set" in kind else items)
@@ -244,13 +221,13 @@ class Reader:
         data = self.read(node["value"])
         key = kind, node["class"]
         if key not in self._classes:
-            self._classes[key] = _find(*key)
+            self._classes[key] = classes.find(*key)
         if cls := self._classes[key]:
             with suppress(Exception):  # A user's validator may raise anything.
                 if kind == "model":
                     return self._model(cls, data, node, whole=misses == self._misses)
                 if kind == "dataclass":
-                    return _dataclass(cls, data)
+                    return classes.build_dataclass(cls, data)
                 return cls(*data) if kind == "namedtuple" else cls(data)
         self._misses += 1
         return tuple(data) if kind == "namedtuple" else data
@@ -260,8 +237,8 @@ class Reader:
             data = data | hidden
         if whole and node.get("outline") == outline(cls):
             # Validating again would apply each validator to its own output.
-            model = cls.model_construct(data) if node.get("root") else _construct(cls, data)
-        elif "import_string" in repr(cls.__pydantic_core_schema__) or _steers_init(cls, data):
+            model = cls.model_construct(data) if node.get("root") else classes.build_model(cls, data)
+        elif "import_string" in repr(cls.__pydantic_core_schema__) or classes.steers_init(cls, data):
             raise ValueError("validation would import a module or read a file that the data names")
         elif node.get("json"):
             model = cls.model_validate_json(dump(data), by_name=True)
@@ -273,77 +250,8 @@ class Reader:
         return model
 
 
-def _steers_init(cls: Any, data: Any) -> bool:
-    return cls.__pydantic_custom_init__ and isinstance(data, dict) and any(k.startswith("_") for k in data)
-
-
-def _construct(cls: Any, data: dict[str, Any]) -> Any:
-    fields = {name: item for name, item in data.items() if name in cls.model_fields}
-    model = cls.model_construct(**fields)
-    vars(model).update(fields)  # One field's alias may be another's name.
-    if model.model_extra is not None:
-        model.model_extra.update({name: item for name, item in data.items() if name not in fields})
-    return model
-
-
-def _dataclass(cls: Any, data: dict[str, Any]) -> Any:
-    """`__init__` is not called: `__post_init__` has already had its effect on the data."""
-    instance, rest = object.__new__(cls), dict(data)
-    for field in dataclasses.fields(cls):
-        if field.name in rest or field.default is not dataclasses.MISSING:
-            object.__setattr__(instance, field.name, rest.pop(field.name, field.default))
-        elif field.default_factory is not dataclasses.MISSING:
-            object.__setattr__(instance, field.name, field.default_factory())
-        elif field.init:
-            raise ValueError(f"no value for {field.name}")
-    if rest:
-        raise ValueError(f"no field for {list(rest)}")
-    return instance
-
-
 def _hashable(value: Any) -> Any:
     """A frozen instance whose class is gone reads as a dict, which cannot be a key or sit in a set."""
     if type(value) is dict:
         value = tuple(value.items())
     return tuple(map(_hashable, value)) if type(value) in (list, tuple) else value
-
-
-def _loaded(module: str, name: str) -> Any:
-    return getattr(sys.modules.get(module), name, ())
-
-
-def _bound(name: str) -> object:
-    """Read namespaces directly, because a module's `__getattr__` may import."""
-    module, _, path = name.partition("[")[0].partition(":")
-    found: object = sys.modules.get(module)
-    for part in path.split("."):
-        found = getattr(found, "__dict__", {}).get(part)
-    return found
-
-
-def _find(kind: str, name: str) -> type | None:
-    base = {
-        "model": _loaded("pydantic.main", "BaseModel"),
-        "url": _loaded("pydantic.networks", "AnyUrl"),
-        "enum": Enum,
-        "namedtuple": tuple,
-        "dataclass": object,
-    }[kind]
-    mark = {"namedtuple": "_fields", "dataclass": "__dataclass_fields__"}.get(kind, "__name__")
-
-    def fits(cls: object) -> bool:
-        return isinstance(cls, type) and issubclass(cls, base) and hasattr(cls, mark)
-
-    bound: Any = _bound(name)
-    if name in _remembered and _remembered[name][1] is bound and fits(_remembered[name][0]):
-        return _remembered[name][0]
-    if kind == "model" and "[" in name and (origin := _find(kind, name.partition("[")[0])):
-        made: list[type] = origin.__subclasses__()
-        return next((cls for cls in reversed(made) if class_name(cls) == name), origin)
-    if fits(bound):
-        return bound  # type: ignore[no-any-return]
-    module, _, path = name.partition(":")
-    family = [base] if base else []
-    for cls in family:  # Subclasses are listed in the order of their definition.
-        family += (sub for sub in type.__subclasses__(cls) if sub.__base__ is cls or cls is base)
-    return next((c for c in reversed(family) if c.__qualname__ == path and c.__module__ == module and fits(c)), None)
