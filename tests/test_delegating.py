@@ -108,6 +108,16 @@ def test_two_members_that_wait_on_each_other_do_not_hang(room):
     assert "needs_you" in [task.result for task in tasks]
 
 
+def test_two_members_that_ask_each_other_do_not_hang(room):
+    def member(turn):
+        other = {"start": "b", "for b": "a"}.get(turn.text)
+        return turn.room.ask(other, f"for {other}").wait().reason if other else "answer"
+
+    room.add("a", run=member)
+    room.add("b", run=member)
+    assert room.assign("start", to="a").wait(timeout=30)
+
+
 def test_a_member_may_wait_on_an_assigner_that_is_merely_busy(room, home):
     gate = Gate()
 

@@ -50,6 +50,8 @@ def task_submit(tx: Tx, draft: Draft, execution: Execution) -> Assigned:
     member = tasks.assignee(tx, draft.to)
     after = [rows.task_in_room(tx, each) for each in draft.after]
     parent = rows.own_task(tx)
+    if draft.review and not parent and not (member.spec and member.spec.model):
+        raise InvalidError("review=True needs a leader with a model: a function's assignments wait for no approval.")
     identity = _identity(draft, member, after, parent)
     definition = rows.definition(tx, member)
     stored, slot = _find(tx, identity, definition, draft.key, execution)
@@ -145,13 +147,7 @@ def create(
         "INSERT INTO tasks (id, room, member, kind, state, waits_for, pending, isolated, review, event, parent, origin,"
         " authority, bound_by, definition, key, identity, slot, assigner, created, after, output, text, inputs)"
         " VALUES (?1, ?, ?, 'task', ?, ?, ?, ?, ?, ?1, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(
-            id,
-            member.room,
-            member.id,
-            "waiting" if pending else "queued",
-            "prerequisites" if pending else None,
-        ),
+        *(id, member.room, member.id, "waiting" if pending else "queued", "prerequisites" if pending else None),
         *(len(pending), draft.isolated, draft.review, parent and parent.id, parent.origin if parent else id),
         *(draft.code and tx.holder.id, definition, draft.key, identity, slot or id, tx.actor.member, tx.now),
         *(to_json([each.id for each in after]) if after else None, draft.output, draft.text, draft.inputs),

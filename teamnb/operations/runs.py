@@ -79,6 +79,7 @@ def finish(tx: Tx, run: RunRow, ending: Ending) -> None:
     data = {"stop_reason": ending.reason} | ({"reason": ending.detail[:500]} if ending.detail else {})
     if rows.member(tx, run.member).state == "left" and consequence.task != "cancelled":
         move(tx, task, "cancelled", run.id, data, reason="Its member was removed.")
+        replies.leave_unanswered(tx, task, "Its member was removed.")
         return
     if consequence.run == "suspended":
         _suspend(tx, task, run, ending, data)

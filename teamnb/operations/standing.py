@@ -8,7 +8,7 @@ from teamnb.domain.previews import excerpt
 from teamnb.domain.records import TaskRow
 from teamnb.domain.states import STUCK
 from teamnb.operations import chains, rows
-from teamnb.operations.declare import Access, live_run, operation
+from teamnb.operations.declare import Access, allowed, live_run, operation
 from teamnb.operations.tasks import why_not_done
 from teamnb.store.transaction import Tx
 
@@ -138,12 +138,20 @@ def _verdict(tx: Tx, unfinished: list[TaskRow], questions: bool = False) -> Verd
     for room_id in dict.fromkeys([tx.actor.room, *(task.room for task in unfinished)]):
         for task, text in tx.all("SELECT task, text FROM requests WHERE room = ? AND state = 'open'", room_id):
             if task in asking or (questions and room_id == tx.actor.room):
-                needs.append(f"{excerpt(text, 300)} (see room.requests())")
+                needs.append(_request(tx, room_id, text))
     stalled = [task for task in unfinished if task.state == "needs_help" or task.waits_for == "code"]
     if needs or stalled:
         return Verdict("needs_you", _listed(needs[:_SHOWN] + _described(tx, stalled), len(needs) + len(stalled)))
     failed = [task for task in unfinished if task.state in STUCK] or unfinished
     return Verdict("failed", _listed(_described(tx, failed), len(failed))) if failed else Verdict("done")
+
+
+def _request(tx: Tx, room: int, text: str) -> str:
+    where = "" if room == tx.actor.room else f" of {rows.room(tx, room).name!r}"
+    # Its text can hold a tool's arguments, which are not for other members to see.
+    if not allowed(tx, rows.caller(tx), Access.DECIDE):
+        return f"A request{where} waits for a decision or an answer."
+    return f"{excerpt(text, 300)} (see room.requests(){where})"
 
 
 def _offline(tx: Tx, member: int) -> str:

@@ -40,7 +40,8 @@ def task_status(tx: Tx, task: int | str) -> TaskStatus:
     return TaskStatus(row.id, row.key, text or "", name, row.state, row.attempts, why_not_done(tx, row), result)
 
 
-def why_not_done(tx: Tx, task: TaskRow) -> str | None:
+def why_not_done(tx: Tx, task: TaskRow, stuck: list[tuple[int, TaskState]] | None = None) -> str | None:
+    """Finding a task's blockers walks its whole chain, so a caller with many tasks can give them as `stuck`."""
     if task.state in ("completed", "running"):
         return None
     if task.state == "queued":
@@ -50,9 +51,9 @@ def why_not_done(tx: Tx, task: TaskRow) -> str | None:
     reason, after = tx.one("SELECT reason, after FROM tasks WHERE id = ?", task.id)
     if task.waits_for != "prerequisites":
         return _WAITING_FOR[task.waits_for] if task.waits_for else str(reason)
-    stuck = [f"task {id} ({state})" for id, state in blockers(tx, json.loads(after))[:5]]
+    stuck = blockers(tx, json.loads(after)) if stuck is None else stuck
     if stuck:
-        return f"It cannot start because of {', '.join(stuck)}."
+        return f"It cannot start because of {', '.join(f'task {id} ({state})' for id, state in stuck[:5])}."
     return f"It waits for {task.pending} prerequisite{'s' * (task.pending > 1)}."
 
 

@@ -76,6 +76,10 @@ class Control(RoomBase):
         """Cancel the runs, and erase the messages, tasks and contexts. Members and usage records stay."""
         self._call(rooms.room_clear)
 
-    def close(self, summary: str = "") -> None:
-        """Close the room for good, cancelling any open work. It stays readable."""
-        self._call(rooms.room_close, text_of(summary, "The summary"))
+    def close(self, summary: str = "", *, cancel: Task | str | Iterable[Task | str] = ()) -> None:
+        """Close the room for good, cancelling any open work. It stays readable.
+
+        An agent must name each open task in `cancel`, as a task or by its key. A person need not.
+        """
+        named = [str(each.id if isinstance(each, Task) else each) for each in several(cancel)]
+        self._call(rooms.room_close, text_of(summary, "The summary"), named)
