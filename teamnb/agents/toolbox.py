@@ -29,10 +29,16 @@ def question_ask(_: object, text: str, to: str | None = None) -> None:
     """Ask a member, or else the person, and wait for the answer."""
 
 
-@operation(Access.READ, writes=False)
+@operation(Access.RUN)
 def guide_read(tx: Tx) -> str:
-    """Read how rooms work."""
+    """Get the guide and all team tools."""
+    tx.write("UPDATE marks SET guided = 1 WHERE member = ?", tx.actor.member)
     return guide.LONG_FORM
+
+
+@operation(Access.RUN, writes=False)
+def guide_was_read(tx: Tx) -> bool:
+    return bool(tx.value("SELECT guided FROM marks WHERE member = ?", tx.actor.member))
 
 
 _TALKING: list[Callable[..., Any]] = [messages.message_send, teams.history_read, teams.room_list, guide_read]
@@ -43,7 +49,7 @@ _LEADING: list[Callable[..., Any]] = [
 ]
 _OPERATIONS = {each.__name__: each for each in (*_TALKING, *_LEADING, teams.team_propose)}
 _WORKSPACE = ("read_file", "write_file", "run_python")
-_IN_THIS_ROOM_ONLY = ("task_wait", "room_create", "room_list", "guide_read", "team_propose")
+_IN_THIS_ROOM_ONLY = ("task_wait", "room_create", "room_list", "guide_read", "team_propose", "message_send")
 BUILT_IN = (*_OPERATIONS, "question_ask", *_WORKSPACE)
 # A user's own tool may take the name of any other built-in one.
 RESERVED = ("task_report", "task_assign", "task_wait", "message_send", "question_ask")
@@ -97,14 +103,14 @@ def _usual(needs: Needs) -> list[str]:
         # Its choices get worse with every tool, so anything else has to be asked for by name.
         files = ["read_file"] * bool(spec.workspace or situation.attachments) + ["write_file"] * bool(spec.workspace)
         return ["task_assign"] * situation.leads + files
-    talks = situation.leads or (not task.isolated and (situation.agents > 1 or task.kind != "task"))
-    return [
-        *_WORKSPACE,
-        *([each.__name__ for each in _TALKING] + ["question_ask"] if talks else ()),
-        *([each.__name__ for each in _LEADING] if situation.leads else ()),
-        *(["team_propose"] if situation.direct else ()),
-        *([each.__name__ for each in _LEADING] if situation.leads_elsewhere else ()),
-    ]
+    if task.isolated and not situation.leads:
+        return list(_WORKSPACE)
+    leads = situation.leads or situation.leads_elsewhere
+    if situation.agents == 1 and not leads and not needs.stage.channel_for(needs.claim).call(guide_was_read):
+        # An agent on its own seldom needs the rest, and would pay for them in every call.
+        return [*_WORKSPACE, *["message_send"] * (task.kind != "task"), "guide_read"]
+    operations = [*_TALKING, *_LEADING * leads, *[teams.team_propose] * situation.direct]
+    return [*_WORKSPACE, *(each.__name__ for each in operations), "question_ask"]
 
 
 def _built_in(name: str, needs: Needs) -> Offer:
@@ -118,7 +124,12 @@ def _built_in(name: str, needs: Needs) -> Offer:
     if name == "team_propose" or (name == "task_assign" and needs.claim.task.review):
         gate = Gate("proposal", expires=name == "team_propose")
     offer = offers.from_operation(_OPERATIONS[name], gate)
-    if needs.situation.leads_elsewhere and name not in _IN_THIS_ROOM_ONLY:
+    # A leader has `room` from the start: its tools cannot change in the run that creates one.
+    if (
+        (needs.situation.leads or needs.situation.leads_elsewhere)
+        and not needs.small
+        and name not in _IN_THIS_ROOM_ONLY
+    ):
         offer = offers.with_properties(offer, room={"type": "string"})
     return offer
 

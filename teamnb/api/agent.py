@@ -1,11 +1,12 @@
 """Handles on lasting agents, and on members of a room."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from teamnb.api.seat import Seat
 from teamnb.domain.records import AgentSpec
-from teamnb.operations import members
+from teamnb.operations import members, teams
 from teamnb.operations.channel import Channel
 
 if TYPE_CHECKING:
@@ -44,6 +45,14 @@ class Agent:
     def reasoning(self) -> str | None:
         return self._spec().reasoning
 
+    @property
+    def workspace(self) -> Path:
+        """Its folder, created if need be."""
+        from teamnb.agents import workspace
+
+        row = self._channel.call(members.agent_read, self.name)
+        return workspace.folder_for(self._channel.store.home, row.id, row.spec)
+
     def chat(self) -> "Room":
         """Its one-to-one room."""
         return self._open_chat(self.name)
@@ -65,6 +74,19 @@ class Member:
     @property
     def role(self) -> str:
         return self._seat.channel.call(members.member_read, self.id).role
+
+    @property
+    def state(self) -> str:
+        """`idle`, `working`, `waiting`, `left`, or `offline` if no process holds its code. A person is `active`."""
+        return self._seat.channel.call(teams.member_state, self.id)
+
+    @property
+    def workspace(self) -> Path:
+        """Its folder, created if need be."""
+        from teamnb.agents import workspace
+
+        channel = self._seat.channel
+        return workspace.folder_of(channel.store.home, channel.call(members.member_read, self.id))
 
     def __repr__(self) -> str:
         row = self._seat.channel.call(members.member_read, self.id)

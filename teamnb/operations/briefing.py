@@ -49,7 +49,8 @@ def digest(tx: Tx) -> str:
 
 
 def _introduce(tx: Tx, member: MemberRow, leader: int | None) -> str:
-    facts = ["leader" if member.id == leader else member.role]
+    role = "leader" if member.id == leader else member.role
+    facts = [role] * (role != member.name)
     if member.id == tx.actor.member:
         facts.append("you")
     elif member.spec is None:
@@ -86,7 +87,10 @@ def unseen_messages(tx: Tx, task: TaskRow, limit: int) -> str:
         count = max(count, len(rows.members(tx)))
     found = tx.all(
         "SELECT sender, text FROM messages m WHERE room = ?1 AND id > ?2 AND sender != ?3"
-        " AND NOT EXISTS (SELECT 1 FROM tasks WHERE message = m.id AND +member = ?3) ORDER BY id DESC LIMIT ?4",
+        " AND NOT EXISTS (SELECT 1 FROM tasks WHERE message = m.id AND +member = ?3)"
+        # The answer to its own question came as that call's result.
+        " AND NOT EXISTS (SELECT 1 FROM messages WHERE id = m.reply_to AND kind = 'question' AND sender = ?3)"
+        " ORDER BY id DESC LIMIT ?4",
         *(task.room, seen, task.member, count),
     )
     tx.write("UPDATE marks SET seen = ?1, read = ?1 WHERE member = ?2", newest, task.member)
@@ -114,12 +118,12 @@ def opening(tx: Tx, task: TaskRow, limit: int) -> str:
 
 def _message(tx: Tx, task: TaskRow) -> str:
     sender, kind, text = tx.one("SELECT sender, kind, text FROM messages WHERE id = ?", task.message)
+    body = quoted(text) if rows.member(tx, sender).agent else text
     if kind == "discussion":
         earlier = "SELECT 1 FROM tasks WHERE message = ? AND +member = ? AND id < ?"
         if tx.one(earlier, task.message, task.member, task.id):
             return f"It is your turn again in the discussion of: {excerpt(text, 200)}"
-        return f"{speaker(tx, sender)} opened a discussion, and it is your turn:\n{text}"
-    body = quoted(text) if rows.member(tx, sender).agent else text
+        return f"{speaker(tx, sender)} opened a discussion, and it is your turn:\n{body}"
     return f"{kind.capitalize()} from {speaker(tx, sender)}:\n{body}"
 
 

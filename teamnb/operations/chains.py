@@ -5,8 +5,13 @@ from teamnb.domain.records import TaskRow
 from teamnb.store.transaction import Tx
 
 
-def _count(tx: Tx, origin: int, room: int, column: str, limit: int) -> bool:
+def begin(tx: Tx, origin: int, room: int) -> None:
+    """Note the room in which a chain began, unless that is known."""
     tx.write("INSERT OR IGNORE INTO chains (origin, room) VALUES (?, ?)", origin, room)
+
+
+def _count(tx: Tx, origin: int, room: int, column: str, limit: int) -> bool:
+    begin(tx, origin, room)
     update = f"UPDATE chains SET {column} = {column} + 1 WHERE origin = ? AND {column} < ?"
     return bool(tx.write(update, origin, limit).rowcount)
 

@@ -1,10 +1,11 @@
 """Agents, and their membership of rooms."""
 
+import json
 from typing import NamedTuple
 
 from teamnb.domain import names
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError, NotAllowedError, NotFoundError
-from teamnb.domain.records import AgentSpec, Ending, MemberRow
+from teamnb.domain.records import AgentSpec, MemberRow, ModelSpec, TaskRow
 from teamnb.domain.states import PERMISSIONS
 from teamnb.operations import budgets, pauses, rows, runs, tasks
 from teamnb.operations.declare import Access, operation, require_open
@@ -18,12 +19,12 @@ class AgentRow(NamedTuple):
 
 
 def join(tx: Tx, room: int, name: str, agent: int | None, role: str) -> int:
-    """Make a member. One who had left comes back with the same id and context."""
+    """Make a member. An agent that had left comes back with the same id and context."""
     if len(rows.members(tx, room)) >= tx.settings.max_members:
         raise LimitError(f"This room has {tx.settings.max_members} members, which is max_members. Raise that setting.")
     earlier = tx.one("SELECT id, agent FROM members WHERE room = ? AND folded = ?", room, names.fold(name))
     event = tx.emit("member_added", room, data={"name": name, "role": role})
-    if earlier and earlier[1] == agent:
+    if agent and earlier and earlier[1] == agent:
         tx.update("members", earlier[0], name=name, role=role, state="active")
         return int(earlier[0])
     _free_name(tx, room, name)
@@ -43,7 +44,8 @@ def join(tx: Tx, room: int, name: str, agent: int | None, role: str) -> int:
 
 def _free_name(tx: Tx, room: int, name: str) -> None:
     """Let a name that only a former member has be used again."""
-    if names.fold(name) in rows.members_by_name(tx, room):
+    taken = "SELECT 1 FROM members WHERE room = ? AND folded = ? AND state NOT IN ('left', 'denied')"
+    if tx.one(taken, room, names.fold(name)):
         raise ConflictError(f"{rows.room(tx, room).name!r} already has a member named {name!r}. Choose another name.")
     tx.write("UPDATE members SET folded = ' ' || id WHERE room = ? AND folded = ?", room, names.fold(name))
 
@@ -69,19 +71,31 @@ def _check_spec(tx: Tx, spec: AgentSpec) -> None:
 def redefine(tx: Tx, agent: int, spec: AgentSpec) -> None:
     _check_spec(tx, spec)
     home, stored = tx.one("SELECT room, spec FROM agents WHERE id = ?", agent)
-    changed = rows.spec_from_json(stored) != spec
+    before = rows.spec_from_json(stored)
+    changed = before != spec
     if changed:
         if home:
             require_open(tx, home)
         tx.update("agents", agent, spec=rows.spec_to_json(spec))
+        if before.model and spec.model and before.model != spec.model:
+            _move_borrowers(tx, before.model, spec.model)
     for id in tx.values("SELECT id FROM members WHERE agent = ? AND state != 'left'", agent):
         member = rows.member(tx, id)
         budgets.require_price(tx, member)
         if changed:
-            tx.emit("member_updated", member.room, data={"name": member.name})
+            tx.emit("member_updated", member.room, data={"member": id, "name": member.name})
         if spec.model:
             # Keys are not stored, so even an unchanged definition may come with a new one.
             pauses.lift(tx, member.room, "model")
+
+
+def _move_borrowers(tx: Tx, old: ModelSpec, new: ModelSpec) -> None:
+    """Agents made on another's key or model object follow it, since no cell would ever give them the old one."""
+    same = "SELECT id, room, spec FROM agents WHERE room AND json_extract(spec, '$.model.held_as') = ?"
+    for id, room, stored in tx.all(same, old.held_as):
+        spec = rows.spec_from_json(stored)
+        if spec.model == old == stored_spec(tx, id).model and not rows.is_closed(tx, room):
+            redefine(tx, id, spec._replace(model=new))
 
 
 @operation(Access.HUB)
@@ -128,6 +142,8 @@ def member_define(tx: Tx, name: str, spec: AgentSpec, role: str | None = None, l
     """Add an agent of this room alone, or update the one with this name."""
     name = names.clean(name, "member")
     check_grant(tx, spec)
+    if kept := _as_agents_left_it(tx, name):
+        return kept
     present = rows.members_by_name(tx, tx.actor.room).get(names.fold(name))
     if present and tx.value("SELECT room FROM agents WHERE id = ?", present.agent) != tx.actor.room:
         what = "a person" if present.agent is None else "a lasting agent; change it with hub.agent(...)"
@@ -142,7 +158,21 @@ def member_seat(tx: Tx, agent: str, role: str | None = None, leader: bool = Fals
     """Bring a lasting agent into this room."""
     found = lasting_agent(tx, agent)
     check_grant(tx, found.spec)
-    return seat(tx, found.name, found.id, role, leader)
+    return _as_agents_left_it(tx, found.name) or seat(tx, found.name, found.id, role, leader)
+
+
+def _as_agents_left_it(tx: Tx, name: str) -> MemberRow | None:
+    """A closed room's member that an agent changed or removed. The cell that first added it must still re-run."""
+    if not rows.is_closed(tx):
+        return None
+    changes = (
+        "SELECT data FROM events e JOIN members m ON m.id = actor"
+        " WHERE e.room = ? AND kind IN ('member_updated', 'member_removed') AND agent"
+    )
+    for change in map(json.loads, tx.values(changes, tx.actor.room)):
+        if "member" in change and names.fold(change.get("was", change["name"])) == names.fold(name):
+            return rows.member(tx, change["member"])
+    return None
 
 
 def seat(tx: Tx, name: str, agent: int, role: str | None, leader: bool) -> MemberRow:
@@ -155,7 +185,7 @@ def seat(tx: Tx, name: str, agent: int, role: str | None, leader: bool) -> Membe
     elif role and role != rows.member(tx, id).role:
         require_open(tx)
         tx.update("members", id, role=role)
-        tx.emit("member_updated", room.id, data={"name": name, "role": role})
+        tx.emit("member_updated", room.id, data={"member": id, "name": name, "role": role})
     if leader and room.leader != id:
         require_open(tx)
         tx.update("rooms", room.id, leader=id)
@@ -172,7 +202,7 @@ def leader_find(tx: Tx) -> str | None:
         return rows.member(tx, leader).name
     if present := rows.members_by_name(tx, tx.actor.room).get("leader"):
         return seat(tx, present.name, _agent_named(tx, "leader").agent or 0, None, leader=True).name
-    models = [each.agent for each in rows.members(tx) if each.spec and each.spec.model]
+    models = [each.agent for each in rows.members(tx) if each.spec and each.spec.model and each.sponsor is None]
     if not models:
         return None
     like = stored_spec(tx, models[0])
@@ -206,6 +236,8 @@ def _agent_named(tx: Tx, name: str) -> MemberRow:
 def member_rename(tx: Tx, name: str, new_name: str) -> None:
     """Give a member another name. Its id, work and context stay."""
     member, new_name = rows.member_named(tx, name), names.clean(new_name, "member")
+    if member.agent is None and tx.actor.member not in (member.id, rows.room(tx).owner):
+        raise NotAllowedError(f"{member.name!r} is a person, whom only the owner may rename.")
     folded = names.fold(new_name)
     if folded != names.fold(member.name):
         _free_name(tx, member.room, new_name)
@@ -218,14 +250,14 @@ def member_rename(tx: Tx, name: str, new_name: str) -> None:
         member.agent,
         member.room,
     )
-    tx.emit("member_updated", member.room, data={"name": new_name, "was": member.name})
+    tx.emit("member_updated", member.room, data={"member": member.id, "name": new_name, "was": member.name})
 
 
 @operation(Access.MANAGE)
 def member_interrupt(tx: Tx, name: str) -> None:
     """Cancel what a member is doing now."""
     for run in runs.live_runs(tx, "member = ? AND id IS NOT ?", _agent_named(tx, name).id, tx.actor.run):
-        runs.finish(tx, run, Ending("cancelled", f"It was interrupted by {rows.caller(tx).name}."))
+        runs.cancel(tx, rows.task(tx, run.task), f"It was interrupted by {rows.caller(tx).name}.")
 
 
 @operation(Access.MANAGE)
@@ -238,13 +270,25 @@ def member_remove(tx: Tx, name: str, reassign_to: str | None = None, interrupt: 
     tx.update("members", member.id, state="left")
     if rows.room(tx).leader == member.id:
         tx.update("rooms", member.room, leader=None)
-    tx.emit("member_removed", member.room, data={"name": member.name})
+    tx.emit("member_removed", member.room, data={"member": member.id, "name": member.name})
     states = "'waiting', 'queued', 'needs_help'" + ", 'running'" * interrupt
     for task in rows.tasks(tx, f"room = ? AND state IN ({states}) AND member = ? ORDER BY id", member.room, member.id):
-        runs.cancel(tx, task, f"{member.name} was removed from the room.")
-        if heir and task.kind == "task":
-            tx.woken[heir.id] = None
-            tasks.begin_again(tx, rows.task(tx, task.id), heir)
+        _release(tx, rows.task(tx, task.id), heir, f"{member.name} was removed from the room.")
+
+
+def _release(tx: Tx, task: TaskRow, heir: MemberRow | None, why: str) -> None:
+    """Pass on, or cancel, one piece of a removed member's work."""
+    if task.kind == "discussion" and task.pending:
+        # The next speaker still waits for the one before.
+        before = tx.value("SELECT prerequisite FROM dependencies WHERE task = ?", task.id)
+        tx.write("UPDATE dependencies SET prerequisite = ? WHERE prerequisite = ?", before, task.id)
+    passes_on = heir is not None and task.kind == "task"
+    # A task that is only handed over is no news to whoever waits for it.
+    if not passes_on or task.state == "running" or task.waits_for == "tasks":
+        runs.cancel(tx, task, why)
+    if heir and passes_on:
+        tx.woken[heir.id] = None
+        tasks.begin_again(tx, rows.task(tx, task.id), heir)
 
 
 @operation(Access.READ, writes=False)

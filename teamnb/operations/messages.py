@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
-from teamnb.domain.errors import ConflictError, InvalidError, NotFoundError
+from teamnb.domain import secrets
+from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
 from teamnb.domain.mentions import EVERYONE, mentions
 from teamnb.domain.names import fold
 from teamnb.domain.records import MemberRow
-from teamnb.operations import inbox, pauses, requests, rows
+from teamnb.operations import chains, inbox, pauses, requests, rows
 from teamnb.operations.declare import Access, operation, require_open
 from teamnb.operations.inbox import Chain, Delivery
 from teamnb.store.transaction import Tx
+
+_NEWEST = 2**62
 
 
 class MessageRow(NamedTuple):
@@ -31,7 +34,7 @@ class Receipt(NamedTuple):
     other_rooms: Sequence[int] = ()
 
 
-@operation(Access.SPEAK)
+@operation(Access.SPEAK, when_closed=True)
 def message_post(
     tx: Tx, text: str, to: Sequence[str] = (), attachments: Sequence[str] = (), key: str | None = None
 ) -> Receipt:
@@ -40,10 +43,11 @@ def message_post(
     _check_text(tx, text, may_be_blank=bool(attachments or sender.agent))
     recipients = _recipients(tx, sender, text, to)
     ids = [each.id for each in recipients]
-    if key is not None and (earlier := _earlier(tx, key, text, ids, list(attachments))):
+    named = any(fold(name) not in EVERYONE for name in to)
+    if key is not None and (earlier := _earlier(tx, key, text, ids, list(attachments), named)):
         return earlier
-    deliveries, first = [], 0
-    places = list(dict.fromkeys([sender.room, *(each.room for each in recipients)]))
+    woken: dict[int, Delivery] = {}
+    places, first, files = list(dict.fromkeys([sender.room, *(each.room for each in recipients)])), 0, list(attachments)
     for room in places:
         require_open(tx, room)
         message = inbox.record(
@@ -55,26 +59,19 @@ def message_post(
             ids,
             run=tx.actor.run,
             key=key,
-            attachments=list(attachments),
+            attachments=files,
+            copy_of=first or None,
         )
         first = first or message
-        deliveries += [_wake(tx, sender, each, "message", message) for each in recipients if each.room == room]
-    said = MessageRow(
-        first,
-        tx.now,
-        sender.name,
-        [address(tx, id) for id in ids],
-        text,
-        None,
-        tx.actor.run,
-        list(attachments),
-    )
-    return Receipt(said, deliveries, places[1:])
+        woken |= {each.id: _wake(tx, sender, each, "message", message) for each in recipients if each.room == room}
+    addresses = [address(tx, id) for id in ids]
+    said = MessageRow(first, tx.now, sender.name, addresses, text, None, tx.actor.run, files)
+    return Receipt(said, [woken[id]._replace(member=name) for id, name in zip(ids, addresses, strict=True)], places[1:])
 
 
 @operation(Access.SPEAK)
 def message_send(tx: Tx, text: str, to: str | None = None) -> str:
-    """Post a message. It wakes `to`, whose reply comes later."""
+    """Post, or wake `to`, who replies later."""
     deliveries = message_post(tx, text, [to] if to else []).deliveries
     return " ".join(each.reason or f"Queued for {each.member}." for each in deliveries) or "Posted."
 
@@ -87,7 +84,7 @@ def _check_text(tx: Tx, text: str, may_be_blank: bool = False) -> None:
 
 def _recipients(tx: Tx, sender: MemberRow, text: str, to: Sequence[str]) -> list[MemberRow]:
     by_name = rows.members_by_name(tx, sender.room)
-    names = to or mentions(text, by_name)
+    names = to or mentions(text, (each.name for each in by_name.values()))
     if not names:
         room = rows.room(tx)
         if sender.agent:
@@ -104,8 +101,17 @@ def _recipients(tx: Tx, sender: MemberRow, text: str, to: Sequence[str]) -> list
     return list(found.values())
 
 
+def require_reach(tx: Tx) -> None:
+    """A guest was let into one room, and so were the agents that a guest brought."""
+    member = rows.caller(tx)
+    if member.sponsor or (member.agent is None and member.role != "owner"):
+        raise NotAllowedError(f"{member.name!r} is a guest in {rows.room(tx).name!r}, and cannot reach other rooms.")
+
+
 def _elsewhere(tx: Tx, name: str) -> MemberRow:
     """A member of another room, written `room/member`. Either name may itself hold a slash."""
+    if "/" in name:
+        require_reach(tx)
     found = []
     for at in (index for index, character in enumerate(name[:250]) if character == "/"):
         if room := tx.value("SELECT id FROM rooms WHERE folded = ?", fold(name[:at])):
@@ -118,13 +124,20 @@ def _elsewhere(tx: Tx, name: str) -> MemberRow:
     return rows.member_named(tx, member, room)
 
 
-def _wake(tx: Tx, sender: MemberRow, member: MemberRow, kind: str, message: int) -> Delivery:
+def _never_woken(sender: int, member: MemberRow) -> str | None:
     if member.agent is None:
-        return Delivery(member.name, "recorded", f"{member.name} is a person, and will read it in the room.")
-    if member.id == sender.id or member.role == "observer":
-        return Delivery(member.name, "recorded", f"{member.name} is not woken by this message.")
+        return f"{member.name} is a person, and will read it in the room."
+    return f"{member.name} is not woken by this message." if member.id == sender or member.role == "observer" else None
+
+
+def _wake(tx: Tx, sender: MemberRow, member: MemberRow, kind: str, message: int) -> Delivery:
+    if why := _never_woken(sender.id, member):
+        return Delivery(member.name, "recorded", why)
     if sender.agent is None:
         pauses.lift(tx, member.room, "work")
+        if member.room != sender.room:
+            chains.begin(tx, message, sender.room)
+            chains.link(tx, message, member.room)
         return inbox.deliver(tx, member, kind, Chain(message, True), message=message)
     task = rows.own_task(tx)
     return inbox.relay(
@@ -132,7 +145,7 @@ def _wake(tx: Tx, sender: MemberRow, member: MemberRow, kind: str, message: int)
     )
 
 
-def _earlier(tx: Tx, key: str, text: str, recipients: list[int], attachments: list[str]) -> Receipt | None:
+def _earlier(tx: Tx, key: str, text: str, recipients: list[int], attachments: list[str], named: bool) -> Receipt | None:
     row = tx.one(
         "SELECT id, text, recipients, attachments FROM messages WHERE room = ? AND sender = ? AND key = ?",
         *(tx.actor.room, tx.actor.member, key),
@@ -140,27 +153,38 @@ def _earlier(tx: Tx, key: str, text: str, recipients: list[int], attachments: li
     if row is None:
         return None
     id, said, to, attached = row
-    if (said, json.loads(attached or "[]")) != (text, attachments) or not set(json.loads(to or "[]")) <= set(
-        recipients
-    ):
+    # Members who have joined or left since then do not make it another message.
+    then = {each for each in json.loads(to or "[]") if rows.member(tx, each).state != "left"}
+    now = {each for each in recipients if each < id}
+    same = (said, json.loads(attached or "[]"), then) == (secrets.redact(text), attachments, now)
+    if not same or (named and len(now) < len(recipients)):
         raise ConflictError(f"The key {key!r} was used for message {id}, whose content differs. Use another key.")
-    return Receipt(read(tx, "id = ?", id)[0], message_deliveries(tx, id))
+    others = tx.values("SELECT room FROM messages WHERE copy_of = ?", id)
+    return Receipt(read(tx, "id = ?", id)[0], message_deliveries(tx, id), others)
 
 
 @operation(Access.READ, writes=False)
 def message_deliveries(tx: Tx, message: int) -> list[Delivery]:
-    to = tx.value("SELECT recipients FROM messages WHERE id = ? AND room = ?", message, tx.actor.room)
-    queued = tx.all("SELECT member, id FROM tasks WHERE message = ? AND +room = ? ORDER BY id", message, tx.actor.room)
-    unwoken = [each for each in json.loads(to or "[]") if each not in dict(queued)]
-    return [Delivery(address(tx, member), "queued", id=id) for member, id in queued] + [
-        Delivery(address(tx, member), "recorded") for member in unwoken
-    ]
+    """What became of a message for each member it was for, in this room or another."""
+    row = tx.one("SELECT sender, recipients FROM messages WHERE id = ? AND room = ?", message, tx.actor.room)
+    if row is None:
+        return []
+    copies = "SELECT ?1 UNION ALL SELECT id FROM messages WHERE copy_of = ?1"
+    queued: dict[int, list[int]] = {}
+    for member, id in tx.all(f"SELECT member, id FROM tasks WHERE message IN ({copies}) ORDER BY id", message):
+        queued.setdefault(member, []).append(id)
+    found = []
+    for member in dict.fromkeys(json.loads(row[1] or "[]")):
+        name, why = address(tx, member), _never_woken(row[0], rows.member(tx, member)) or "Nobody was woken."
+        found += [Delivery(name, "queued", id=id) for id in queued.get(member, ())] or [Delivery(name, "recorded", why)]
+    return found
 
 
 @operation(Access.SPEAK)
 def question_put(tx: Tx, to: str, text: str, tool_call: int | None = None) -> int:
     """Open a question that only `to` can answer. With `tool_call`, the answer becomes that call's result."""
     sender, member = rows.caller(tx), rows.member_named(tx, to)
+    require_open(tx)
     _check_text(tx, text)
     if member.id == sender.id or member.role == "observer":
         raise InvalidError(f"{member.name!r} cannot answer this question. Ask another member.")
@@ -212,23 +236,21 @@ def address(tx: Tx, member_id: int) -> str:
 @operation(Access.READ, writes=False)
 def message_page(tx: Tx, before: int | None = None, limit: int = 50) -> list[MessageRow]:
     """The newest messages older than `before`, oldest first."""
-    if not 1 <= limit <= 10_000:
-        raise InvalidError(f"limit={limit!r}: give a number from 1 to 10,000.")
-    return read(tx, "room = ? AND id < ? ORDER BY id DESC LIMIT ?", tx.actor.room, min(before or 2**62, 2**62), limit)[
-        ::-1
-    ]
+    if not isinstance(limit, SupportsIndex) or not 1 <= limit <= 10_000:
+        raise InvalidError(f"limit={limit!r}: give a whole number from 1 to 10,000.")
+    if not isinstance(before, SupportsIndex | None):
+        raise InvalidError(f"before={before!r}: give a message, or its id.")
+    bound = _NEWEST if before is None else min(max(int(before), 0), _NEWEST)
+    return read(tx, "room = ? AND id < ? ORDER BY id DESC LIMIT ?", tx.actor.room, bound, int(limit))[::-1]
 
 
 @operation(Access.READ, writes=False)
 def message_replies(tx: Tx, message: int, deliveries: list[int]) -> list[MessageRow]:
     """The replies that these deliveries of a message have led to."""
     last = tx.value("SELECT max(event) FROM tasks WHERE id IN (SELECT value FROM json_each(?))", json.dumps(deliveries))
+    # No reply comes after the last delivery's end, so later history is not searched.
     return read(
-        tx,
-        "room = ? AND id > ? AND id < ?"
-        " AND (SELECT task FROM runs WHERE id = m.run) IN (SELECT value FROM json_each(?))"
-        " AND kind = 'reply' ORDER BY id",
-        *(tx.actor.room, message, last or 0, json.dumps(deliveries)),
+        tx, "room = ?1 AND id > ?2 AND id < ?3 AND reply_to = ?2 ORDER BY id", tx.actor.room, message, last or 0
     )
 
 

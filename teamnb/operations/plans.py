@@ -6,14 +6,18 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from teamnb.domain.errors import ConflictError, InvalidError
+from teamnb.domain.errors import ConflictError, InvalidError, LimitError
 from teamnb.domain.previews import excerpt
+from teamnb.domain.records import TaskRow
 from teamnb.domain.states import OPEN
-from teamnb.operations import assigning, briefing, rows
+from teamnb.operations import assigning, briefing, rows, runs
 from teamnb.operations import tasks as task_rules
 from teamnb.operations.assigning import Draft
 from teamnb.operations.declare import Access, live_run, operation
+from teamnb.operations.transitions import blockers
 from teamnb.store.transaction import Tx
+
+_LONGEST_KEY = 200
 
 
 class Step(TypedDict):
@@ -48,14 +52,32 @@ def task_assign(tx: Tx, tasks: list[Step]) -> str:
     inputs = parent and tx.value("SELECT inputs FROM tasks WHERE id = ?", parent.id)
     for step in in_order(tasks):
         key = step["key"]
-        if any(each.state in OPEN for each in rows.tasks(tx, "room = ? AND key = ?", tx.actor.room, key)):
-            raise ConflictError(f"A task with the key {key!r} is still open. Wait for it, or use another key.")
+        _free_key(tx, key)
         member = task_rules.assignee(tx, step["to"])
         after = [rows.task_in_room(tx, each) for each in step.get("after") or ()]
         if parent and (member.id == parent.member or parent.id in [each.id for each in after]):
             raise InvalidError(f"Task {key!r} is for yourself, or waits for you. Give it to another member.")
-        assigning.create(tx, Draft(step["text"], member.name, inputs=inputs, key=key), member, after, parent)
+        draft = Draft(step["text"], member.name, inputs=inputs, key=key, review=bool(parent and parent.review))
+        assigning.create(tx, draft, member, after, parent)
     return f"Assigned {', '.join(step['key'] for step in tasks)}. You will be told the results."
+
+
+def _free_key(tx: Tx, key: str) -> None:
+    """A new task under the key of one of the caller's that went wrong takes its place."""
+    if not 0 < len(key.strip()) <= _LONGEST_KEY:
+        raise InvalidError(f"A task's key is a short name, of 1 to {_LONGEST_KEY} characters.")
+    for old in rows.tasks(tx, "room = ? AND key = ? AND +state != 'completed' AND NOT replaced", tx.actor.room, key):
+        own = tx.value("SELECT assigner FROM tasks WHERE id = ?", old.id) == tx.actor.member
+        if not own or _can_finish(tx, old):
+            raise ConflictError(f"A task with the key {key!r} is {old.state}. Wait for it, or use another key.")
+        runs.cancel(tx, old, "A new task with the same key replaced it.")
+        tx.write("UPDATE tasks SET replaced = 1, heard = event WHERE id = ?", old.id)
+
+
+def _can_finish(tx: Tx, task: TaskRow) -> bool:
+    if task.waits_for != "prerequisites":
+        return task.state in OPEN
+    return not blockers(tx, json.loads(tx.value("SELECT after FROM tasks WHERE id = ?", task.id)))
 
 
 @operation(Access.ASSIGN, when_closed=True)
@@ -77,8 +99,19 @@ def task_wait(tx: Tx, tasks: list[str] | None = None, timeout: float | None = No
     if not mine or (unknown := [key for key in tasks or () if key not in mine]):
         which = f"no task {unknown[0]!r}. Yours: {', '.join(map(str, mine))}" if mine else "no tasks"
         raise InvalidError(f"You have assigned {which}.")
-    tx.update("tasks", own, watching=json.dumps([mine[key] for key in tasks] if tasks else None))
+    watched = [mine[key] for key in tasks or mine]
+    # Each wait ends the run and so escapes max_steps: one that could go on for ever is refused.
+    if not any(_worth_waiting_for(tx, id) for id in watched):
+        raise ConflictError("There is nothing to wait for: you have been told how those tasks stand.")
+    slept = "SELECT count(*) FROM runs WHERE room = ? AND task = ? AND stop_reason = 'delegated'"
+    if timeout and tx.value(slept, tx.actor.room, own) >= tx.settings.max_steps:
+        raise LimitError(f"You have waited {tx.settings.max_steps} times, which is max_steps. Leave out `timeout`.")
+    tx.update("tasks", own, watching=json.dumps(watched if tasks else None))
     return "Waiting."
+
+
+def _worth_waiting_for(tx: Tx, id: int) -> bool:
+    return _can_finish(tx, rows.task(tx, id)) or bool(tx.value("SELECT event > heard FROM tasks WHERE id = ?", id))
 
 
 @operation(Access.READ, writes=False)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from teamnb.domain import values
 from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
 from teamnb.domain.records import TaskRow
-from teamnb.operations import rows
+from teamnb.operations import inbox, rows
 from teamnb.operations.declare import Access, allowed, operation
 from teamnb.operations.transitions import move
 from teamnb.store.transaction import Tx, to_json
@@ -27,54 +27,69 @@ class RequestRow(NamedTuple):
 _SELECT = (
     "SELECT r.id, kind, r.state, a.name, b.name, task, tool, arguments, text, answer FROM requests r"
     " LEFT JOIN members a ON a.id = asker LEFT JOIN members b ON b.id = addressee"
+    " WHERE r.room IN (SELECT value FROM json_each(?))"
 )
 
 
 def open_request(tx: Tx, kind: str, text: str, task: int | None = None, **columns: Any) -> int:
     id = tx.emit("request_opened", tx.actor.room, task, data={"kind": kind, "tool": columns.get("tool")})
-    return tx.insert(
-        "requests",
-        **{
-            "id": id,
-            "room": tx.actor.room,
-            "kind": kind,
-            "state": "open",
-            "asker": tx.actor.member,
-            "task": task,
-        },
-        **{"text": text, "created": tx.now, **columns},
-    )
+    row = {"room": tx.actor.room, "kind": kind, "asker": tx.actor.member, "task": task, "text": text, **columns}
+    return tx.insert("requests", id=id, state="open", created=tx.now, **row)
+
+
+def _places(tx: Tx) -> str:
+    """The owner also answers for the rooms that agents made from this one."""
+    room = rows.room(tx)
+    return to_json(rows.family(tx, room.id) if tx.actor.member == room.owner else [room.id])
+
+
+def _decides(tx: Tx, request: int) -> bool:
+    """A question is for the one asked. A call is for the person who brought the agent, or else who runs the room."""
+    room, asker, addressee = tx.one("SELECT room, asker, addressee FROM requests WHERE id = ?", request)
+    if addressee:
+        return bool(addressee == (tx.actor.member if room == tx.actor.room else rows.room(tx, room).owner))
+    sponsor = asker and rows.member(tx, asker).sponsor
+    return bool(sponsor == tx.actor.member) if sponsor else allowed(tx, rows.caller(tx), Access.DECIDE)
+
+
+def _as_shown(tx: Tx, row: RequestRow) -> RequestRow:
+    """A tool call is private to its member and to whoever decides on it."""
+    if row.tool is None or row.asker == rows.caller(tx).name or _decides(tx, row.id):
+        return row
+    return row._replace(tool=None, arguments=None, answer=None, text=f"{row.asker} waits for a decision.")
 
 
 @operation(Access.READ, writes=False)
 def request_list(tx: Tx) -> list[RequestRow]:
     """The open requests, oldest first."""
-    found = tx.all(f"{_SELECT} WHERE r.room = ? AND r.state = 'open' ORDER BY r.id", tx.actor.room)
-    return [RequestRow._make(row) for row in found]
+    query = f"{_SELECT} AND r.state = 'open' AND (expires IS NULL OR expires > ?) ORDER BY r.id"
+    return [_as_shown(tx, RequestRow._make(row)) for row in tx.all(query, _places(tx), tx.now)]
 
 
 @operation(Access.READ, writes=False)
 def request_read(tx: Tx, request: int) -> RequestRow:
-    row = tx.one(f"{_SELECT} WHERE r.room = ? AND r.id = ?", tx.actor.room, request)
+    row = tx.one(f"{_SELECT} AND r.id = ?", _places(tx), request)
     if row is None:
         raise NotFoundError(f"No request {request} in {rows.room(tx).name!r}. room.requests() lists the open ones.")
-    return RequestRow._make(row)
+    return _as_shown(tx, RequestRow._make(row))
 
 
 def _still_open(tx: Tx, request: int, question: bool) -> RequestRow:
     row = request_read(tx, request)
     if row.state != "open":
         raise ConflictError(f"Request {request} was already {row.state}.")
+    if tx.one("SELECT 1 FROM requests WHERE id = ? AND expires <= ?", request, tx.now):
+        raise ConflictError(f"Request {request} was not decided within proposal_timeout, so it is declined.")
     if question != (row.kind == "question"):
         fix = "answer(text)" if row.kind == "question" else "approve() or deny(why)"
         raise InvalidError(f"Request {request} is of the kind {row.kind!r}. Use {fix}.")
     return row
 
 
-@operation(Access.DECIDE)
+@operation(Access.SPEAK, when_closed=True)
 def request_approve(tx: Tx, request: int, arguments: dict[str, Any] | None = None) -> None:
     """Allow one call, once, with the arguments shown or with edited ones."""
-    _still_open(tx, request, question=False)
+    _require_decider(tx, _still_open(tx, request, question=False))
     edited = {} if arguments is None else {"arguments": to_json(arguments)}
     note = None if arguments is None else f"The person changed the arguments to {edited['arguments']}."
     _close(tx, request, "approved", None, state="approved", shown=note, **edited)
@@ -82,29 +97,35 @@ def request_approve(tx: Tx, request: int, arguments: dict[str, Any] | None = Non
         tx.update("requests", request, **edited)
 
 
-@operation(Access.SPEAK)
+@operation(Access.SPEAK, when_closed=True)
 def request_deny(tx: Tx, request: int, why: str = "") -> None:
     """Refuse a call, or decline to answer a question. The member is told why."""
     row = _still_open(tx, request, question=request_read(tx, request).kind == "question")
-    if row.kind == "question":
-        _require_addressee(tx, row)
-    elif not allowed(tx, rows.caller(tx), Access.DECIDE):
-        raise NotAllowedError(f"Only {Access.DECIDE.value} may deny request {request}.")
+    _require_decider(tx, row)
     rows.check_length(tx, why, "The reason")
     _refuse(tx, request, f"{rows.caller(tx).name} declined. {why}".strip(), why)
 
 
-@operation(Access.SPEAK)
+@operation(Access.SPEAK, when_closed=True)
 def request_answer(tx: Tx, request: int, text: str) -> None:
     """Answer a question that was put to you."""
-    _require_addressee(tx, _still_open(tx, request, question=True))
+    _require_decider(tx, _still_open(tx, request, question=True))
     rows.check_length(tx, text, "The answer")
+    room, asker, addressee, message = tx.one(
+        "SELECT room, asker, addressee, message FROM requests WHERE id = ?", request
+    )
+    inbox.record(tx, room, addressee, "reply", text, [asker], reply_to=message, run=tx.actor.run)
     _answer(tx, request, text)
 
 
-def _require_addressee(tx: Tx, row: RequestRow) -> None:
-    if rows.caller(tx).name != row.to:
+def _require_decider(tx: Tx, row: RequestRow) -> None:
+    if _decides(tx, row.id):
+        return
+    if row.kind == "question":
         raise NotAllowedError(f"Question {row.id} was put to {row.to!r}, and only they can answer it.")
+    raise NotAllowedError(
+        f"Request {row.id} is for the person who brought {row.asker!r} to decide, or else for {Access.DECIDE.value}."
+    )
 
 
 def _answer(tx: Tx, request: int, text: str) -> None:

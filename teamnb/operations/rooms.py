@@ -12,6 +12,7 @@ from teamnb.operations.declare import Access, operation, require_open
 from teamnb.store.transaction import Tx, to_json
 
 OWNER_NAME = "owner"
+_UNSETTLED = "state IN ('waiting', 'queued', 'running', 'needs_help')"
 
 
 @operation(Access.HUB)
@@ -49,6 +50,7 @@ def chat_open(tx: Tx, agent: str) -> Actor:
     if id is None:
         id = create(tx, free_name(tx, f"Chat with {found.name}"))
         tx.update("rooms", id, direct=found.id)
+    if all(each.agent != found.id for each in rows.members(tx, id)):
         members.join(tx, id, found.name, found.id, "contributor")
     return Actor(id, rows.room(tx, id).owner)
 
@@ -86,13 +88,16 @@ def room_route(tx: Tx, unaddressed: str) -> None:
         tx.emit("room_updated", tx.actor.room, data={"unaddressed": unaddressed})
 
 
-@operation(Access.OWNER)
+@operation(Access.OWNER, when_closed=True)
 def room_use_model(tx: Tx, model: ModelSpec | None) -> None:
     """Have every model member use one model from its next run on, or its own again."""
-    tx.update("rooms", tx.actor.room, model=model and to_json(model._asdict()))
-    for member in rows.members(tx):
-        budgets.require_price(tx, member)
-    tx.emit("room_model_set", tx.actor.room, data={"model": model and model.name})
+    stored = to_json(model._asdict()) if model else None
+    if stored != rows.room(tx).model:
+        require_open(tx)
+        tx.update("rooms", tx.actor.room, model=stored)
+        for member in rows.members(tx):
+            budgets.require_price(tx, member)
+        tx.emit("room_model_set", tx.actor.room, data={"model": model and model.name})
     pauses.lift(tx, tx.actor.room, "model")
 
 
@@ -120,7 +125,7 @@ def room_compact(tx: Tx, member: str | None = None) -> list[int]:
 
 
 def _cancel_open_work(tx: Tx, why: str, spare: int | None = None) -> None:
-    for task in rows.tasks(tx, "room = ? AND state IN ('waiting', 'queued', 'running')", tx.actor.room):
+    for task in rows.tasks(tx, f"room = ? AND {_UNSETTLED}", tx.actor.room):
         if task.id != spare:
             runs.cancel(tx, task, why)
     for request in tx.values("SELECT id FROM requests WHERE room = ? AND state = 'open'", tx.actor.room):
@@ -133,6 +138,10 @@ def room_clear(tx: Tx) -> None:
     """Cancel the runs and erase the messages, tasks and contexts. The members and the usage records stay."""
     room = tx.actor.room
     _cancel_open_work(tx, "The room was cleared.")
+    # A reply from another room would bring the cleared text back.
+    sent = "SELECT c.id FROM messages m JOIN messages c ON c.copy_of = m.id WHERE m.room = ?"
+    for task in rows.tasks(tx, f"message IN ({sent}) AND +{_UNSETTLED}", room):
+        runs.cancel(tx, task, "The room that it came from was cleared.")
     tx.write("DELETE FROM dependencies WHERE prerequisite IN (SELECT id FROM tasks WHERE room = ?)", room)
     tx.write("UPDATE tasks SET parent = NULL WHERE parent IN (SELECT id FROM tasks WHERE room = ?)", room)
     tx.write("DELETE FROM entries WHERE member IN (SELECT id FROM members WHERE room = ?)", room)
@@ -142,6 +151,7 @@ def room_clear(tx: Tx) -> None:
         "UPDATE events SET data = json_remove(data, '$.reason', '$.message', '$.text') WHERE room = ? AND task",
         room,
     )
+    tx.write("UPDATE marks SET guided = 0 WHERE member IN (SELECT id FROM members WHERE room = ?)", room)
     tx.write("UPDATE members SET epoch = epoch + 1 WHERE room = ?", room)
     tx.emit("room_cleared", room)
 
@@ -150,22 +160,17 @@ def room_clear(tx: Tx) -> None:
 def room_close(tx: Tx, summary: str, cancel: Sequence[str] = ()) -> None:
     """Close the room for good, with a summary. Name any open tasks to `cancel`."""
     room, own = rows.room(tx), rows.own_task(tx)
-    if rows.is_closed(tx, room.id) and summary == room.summary:
+    if rows.is_closed(tx, room.id) and summary in ("", room.summary):
         return
     require_open(tx)
     rows.check_length(tx, summary, "The summary")
     if rows.caller(tx).agent:
         named = {rows.task_in_room(tx, each).id for each in cancel} | {own and own.id}
-        unsettled = (
-            "room = ? AND state IN ('waiting', 'queued', 'running', 'needs_help') AND kind = 'task' AND NOT replaced"
-        )
+        unsettled = f"room = ? AND {_UNSETTLED} AND kind = 'task' AND NOT replaced"
         if left := [str(task.key or task.id) for task in rows.tasks(tx, unsettled, room.id) if task.id not in named]:
             raise ConflictError(
                 f"These tasks are open: {', '.join(left[:30])}. Wait for them, or name them in `cancel`."
             )
-    for each in cancel:
-        if (task := rows.task_in_room(tx, each)).state != "completed" and task != own:
-            runs.cancel(tx, task, "The room was closed.")
     _cancel_open_work(tx, "The room was closed.", spare=own and own.id)
     tx.update("rooms", room.id, state="completed", summary=summary)
     tx.emit("room_closed", room.id, data={"text": summary})

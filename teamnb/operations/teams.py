@@ -6,12 +6,13 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from teamnb.domain import names
-from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError
+from teamnb.domain.errors import ConflictError, InvalidError, LimitError, NotAllowedError
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import Actor, AgentSpec, ModelSpec
 from teamnb.domain.states import PERMISSIONS
-from teamnb.operations import briefing, members, rooms, rows
-from teamnb.operations.declare import Access, has_authority, operation
+from teamnb.operations import assigning, briefing, members, messages, rooms, rows
+from teamnb.operations.assigning import Draft
+from teamnb.operations.declare import Access, operation
 from teamnb.store.transaction import Tx
 
 Permission = Literal["read", "workspace", "full"]
@@ -106,7 +107,7 @@ def _found_room(tx: Tx, name: str, goal: str | None) -> Actor:
     if founder.agent is None:
         raise InvalidError("A person opens a room with hub.room(name).")
     if len(rows.family(tx, payer)) > tx.settings.max_delegated_tasks:
-        raise ConflictError("Agents have made as many rooms from this one as max_delegated_tasks allows.")
+        raise LimitError("Agents have made as many rooms from this one as max_delegated_tasks allows.")
     rows.check_length(tx, goal or "", "The goal")
     id = rooms.create(tx, name, parent=payer)
     leader = members.join(tx, id, founder.name, founder.agent, "contributor")
@@ -116,14 +117,17 @@ def _found_room(tx: Tx, name: str, goal: str | None) -> Actor:
 
 @operation(Access.SPEAK)
 def team_propose(tx: Tx, name: str, goal: str, members: list[Recruit]) -> str:
-    """Propose a team for a job too big for you alone. If the person agrees, it is made, and you lead it."""
-    if not has_authority(tx, rows.caller(tx)):
+    """Ask the person for a team to do `goal`."""
+    parent = rows.own_task(tx)
+    if not (parent and parent.authority):
         raise NotAllowedError("A team can be proposed only in answer to a person.")
-    own, tx.actor = tx.actor, _found_room(tx, name, goal)
+    own, tx.actor = tx.actor, _found_room(tx, rooms.free_name(tx, names.clean(name, "room")), goal)
     for recruit in members:
         member_add(tx, recruit["name"], recruit["instructions"])
-    made, tx.actor = rows.room(tx), own
-    return f"The person agreed. You lead {made.name}: give room={made.name!r} to task_assign."
+    made, leader = rows.room(tx), rows.caller(tx)
+    assigning.create(tx, Draft(goal, leader.name, key="goal", review=bool(parent.review)), leader, [], parent)
+    tx.actor = own
+    return f"The person agreed. The team is at work in the room {made.name}, and you will be told its result."
 
 
 @operation(Access.READ, writes=False)
@@ -133,8 +137,14 @@ def room_read(tx: Tx) -> str:
 
 
 @operation(Access.READ, writes=False)
+def member_state(tx: Tx, member: int) -> str:
+    return briefing.presence(tx, members.member_read(tx, member))
+
+
+@operation(Access.READ, writes=False)
 def room_list(tx: Tx) -> str:
-    """List other rooms and lasting agents. Message one as room/member."""
+    """List other rooms and agents."""
+    messages.require_reach(tx)
     open_rooms = (
         "SELECT id FROM rooms WHERE id != ? AND state NOT IN ('completed', 'archived') ORDER BY id DESC LIMIT ?"
     )
@@ -146,7 +156,8 @@ def room_list(tx: Tx) -> str:
     lines += [
         f"Agent {each.name} {each.spec.description[:200]}".strip() for each in members.lasting_agents(tx)[:_LISTED]
     ]
-    return "\n".join(lines) or "There are none."
+    hint = f"Message a member as room/member. Each list stops at {_LISTED}."
+    return "\n".join([*lines, hint]) if lines else "There are none."
 
 
 @operation(Access.READ, writes=False)

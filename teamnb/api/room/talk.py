@@ -1,8 +1,8 @@
 """A room's messages and requests."""
 
-import os
 from collections.abc import Iterable
 
+from teamnb.agents import attachments
 from teamnb.api.agent import Named
 from teamnb.api.arguments import key_of, name_of, several, text_of
 from teamnb.api.message import Message
@@ -17,7 +17,7 @@ class Talk(RoomBase):
         text: str,
         *,
         to: Named | Iterable[Named] | None = None,
-        attach: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
+        attach: attachments.File | Iterable[attachments.File] = (),
         key: str | None = None,
     ) -> Message:
         """Post a message. `.replies()` on what it returns waits for the answers.
@@ -28,14 +28,10 @@ class Talk(RoomBase):
             attach: Files, copied into each recipient's workspace. Models see images as images.
             key: Send only once: the same key and content again returns the first message.
         """
-        recipients, stored = [name_of(each, "to") for each in several(to)], []
-        if attach:
-            from teamnb.agents import attachments
-
-            stored = attachments.store(self._seat.engine.store, several(attach))
-        return self._sent(
-            self._call(messages.message_post, text_of(text, "A message"), recipients, stored, key_of(key))
-        )
+        recipients = [name_of(each, "to") for each in several(to)]
+        with attachments.storing(self._seat.engine.store, several(attach)) as stored:
+            receipt = self._call(messages.message_post, text_of(text, "A message"), recipients, stored, key_of(key))
+        return self._sent(receipt)
 
     def discuss(self, text: str, *, rounds: int = 2, among: Iterable[Named] | None = None) -> Message:
         """Have agents speak in turn, `rounds` times each, hearing one another. `.replies()` gives what they said."""
