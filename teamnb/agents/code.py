@@ -82,10 +82,11 @@ def function_code(function: Callable[..., Any]) -> Code:
 
 
 def tool_code(tools: Iterable[Any], model: object) -> Code:
-    """Check an agent's tools. A model that is itself Python code counts towards the fingerprint."""
+    """Check an agent's tools. A model object's own code and settings count towards the fingerprint."""
     tools = [tools] if callable(tools) or not isinstance(tools, Iterable) or isinstance(tools, str) else list(tools)
     functions = [each for name in ("function", "stream_function") if (each := getattr(model, name, None))]
     parts: list[object] = list(getattr(model, "script", functions))
+    parts += [repr(settings)] if (settings := getattr(model, "settings", None)) else []
     code, names = Code(), []
     for each in tools:
         from teamnb.agents import offers, toolbox

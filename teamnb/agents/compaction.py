@@ -3,8 +3,8 @@
 from pydantic_ai.messages import ModelRequest, UserPromptPart
 
 from teamnb.agents import guide
-from teamnb.agents.history import History, estimate, response_of, text_of, tokens_in
-from teamnb.agents.requesting import Overflow, Prompt, Requester
+from teamnb.agents.history import History, estimate, response_of, storable, text_of, tokens_in
+from teamnb.agents.requesting import Overflow, Requester
 from teamnb.agents.scene import Halt
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import Entry
@@ -14,19 +14,26 @@ from teamnb.operations.channel import Channel
 _SMALLEST_PIECE = 300
 
 
-async def compact(channel: Channel, requester: Requester, history: History, window: int, keep: int) -> bool:
+async def compact(channel: Channel, requester: Requester, history: History, task: int, window: int, keep: int) -> bool:
     """Retire all but about `keep` tokens of the newest entries. False if there is nothing to gain.
 
     Nothing changes until the whole summary is there.
     """
     cut = _cut(history.entries, keep)
     older = history.entries[:cut]
-    if all(entry.role == "summary" or entry.data.get("opening") for entry in older):
+    if all(_would_stay(entry, task) for entry in older):
         return False
     summary = await _summarise(requester, "\n\n".join(map(_in_words, older)), window)
     keeps = history.entries[cut].id if cut < len(history.entries) else history.loaded + 1
     channel.call(contexts.context_compact, summary, keeps)
     return True
+
+
+def _would_stay(entry: Entry, task: int) -> bool:
+    """A summary cannot be made shorter, and the task in hand is kept word for word."""
+    if entry.role == "summary":
+        return entry.task == task or not entry.data.get("task")
+    return entry.task == task and bool(entry.data.get("opening"))
 
 
 def _cut(entries: list[Entry], keep: int) -> int:
@@ -48,30 +55,28 @@ def _in_words(entry: Entry) -> str:
         return "\n".join([f"You: {entry.text}"] * bool(entry.text) + calls)
     if entry.role == "tool":
         return f"[{entry.data['tool']} returned] {entry.text}"
-    return text_of(entry._replace(data={"history": entry.data.get("history")}))
+    return text_of(entry._replace(data=entry.data | {"digest": None}))
 
 
 async def _summarise(requester: Requester, record: str, window: int) -> str:
     """Fold the record into a summary, in pieces that fit the window."""
-    prompt, summary, at = Prompt("summary", guide.SUMMARISE), "", 0
+    summary, at = "", 0
     size = max(int(window * 0.55 * len(record) / estimate(record)), _SMALLEST_PIECE)
     while at < len(record):
         so_far = f"Your summary so far, to carry over:\n{summary}\n\n" if summary else ""
         text = f"{so_far}The record:\n{record[at : at + size]}\n\nWrite the summary now."
+        prompt = requester.prompt("summary", guide.SUMMARISE, message=text)
         try:
-            response = await requester.ask(
-                prompt,
-                [ModelRequest([UserPromptPart(text)])],
-                prompt.tokens + estimate(text),
-                joins_context=False,
-            )
+            response = await requester.ask(prompt, [ModelRequest([UserPromptPart(text)])], prompt.tokens)
         except Overflow as error:
             if size <= _SMALLEST_PIECE:
                 raise Halt("context_overflow", str(error)) from None
             size = max(min(size, len(record) - at) // 2, _SMALLEST_PIECE)
             summary = excerpt(summary, max(size, 1000))
             continue
-        if not (response.text or "").strip():
-            raise Halt("provider_error", "The model gave an empty summary, so the context was left as it was.")
-        summary, at = excerpt(response.text or "", max(window // 2, 500)), at + size
+        said = storable(response.text or "").strip()
+        if not said or response.finish_reason == "content_filter":
+            raise Halt("provider_error", "The model gave no summary, so the context was left as it was.")
+        said += " [… cut off at max_tokens]" * (response.finish_reason == "length")
+        summary, at = excerpt(said, max(window // 2, 500)), at + size
     return summary

@@ -1,6 +1,7 @@
 """From `model=` to something that can be called: a pydantic-ai model, with its key held in memory only."""
 
 import asyncio
+import math
 import os
 import warnings
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from urllib.parse import urlsplit
 
 from teamnb.agents import embedded, threads
 from teamnb.domain import secrets
-from teamnb.domain.errors import InvalidError, SetupError
+from teamnb.domain.errors import InvalidError, SetupError, TeamError
 from teamnb.domain.records import ModelSpec
 
 if TYPE_CHECKING:
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 # Without this, a stream that is cut off cleanly would pass for a whole answer.
 _WHOLE_STREAMS: Any = {"openai_chat_streaming_requires_finish_reason": True}
+# What pydantic-ai sends to a server that was given no key.
+_NO_KEY = "api-key-not-set"
+_CACHE_WRITE = 1.25
 _EXAMPLES = "Use 'local', a name such as 'openai:gpt-5' or 'ollama:llama3', or any name with base_url=."
 
 
@@ -34,6 +38,9 @@ class Connection:
     slots: asyncio.Semaphore | None = None
     # False once the provider has refused to be told which tool to call.
     can_force: bool = True
+    sees_images: bool = True
+    # True once the provider has refused the key, so that the environment is read again.
+    refused: bool = False
     _prices: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     @property
@@ -51,7 +58,8 @@ class Connection:
         size = 1 << max(input_tokens, 2**15).bit_length()
         if size not in self._prices:
             prompt = self.cost(size, 0) or 0
-            self._prices[size] = (prompt / size, ((self.cost(size, 1000) or 0) - prompt) / 1000)
+            markup = _CACHE_WRITE if self.settings.get("cache") and self.spec.price_in is None else 1
+            self._prices[size] = (markup * prompt / size, ((self.cost(size, 1000) or 0) - prompt) / 1000)
         return self._prices[size]
 
 
@@ -65,7 +73,9 @@ def _quiet_model_layer() -> None:
 
     # This also turns off its daily check for a new version.
     pydantic_ai.BANNER_ENABLED = False
+    # Its warnings come during a call, and would print into whichever cell happens to be running.
     warnings.filterwarnings("ignore", category=pydantic_ai.exceptions.UnsupportedSettingWarning)
+    warnings.filterwarnings("ignore", module=r"pydantic_ai\.models\.")
 
 
 def connect(
@@ -82,26 +92,68 @@ def connect(
         return ModelSpec(model.strip(), price_in=0, price_out=0), None
     _quiet_model_layer()
     if isinstance(model, str):
-        name, base_url = model.strip(), base_url and _checked_url(base_url)
+        name, base_url = model.strip(), _checked_url(base_url) if base_url else None
         built = _compatible(name, base_url, key) if base_url else _named(name, key)
-        if hasattr(client := getattr(built, "client", None), "max_retries"):
-            setattr(client, "max_retries", 0)  # noqa: B010
+        address = None if base_url else _address_of(built)
     else:
         built = _given(model, base_url, key)
-        name, base_url = (
-            f"{built.system}:{built.model_name}",
-            built.base_url and _without_secrets(built.base_url),
-        )
-    client = getattr(built, "client", None)
-    key = key or (found if isinstance(found := getattr(client, "api_key", None), str) else None)
-    secrets.remember(key or "")
+        name, base_url, address = f"{built.system}:{built.model_name}", _address_of(built), None
+    held = held_as if key or built is model else None
+    key = key or next(iter(_remember_keys(built)), None)
     priced = price is not None or _list_price(built, 1000, 1000) is not None
-    spec = ModelSpec(name, base_url, held_as if api_key or built is model else None, priced, price_in, price_out)
+    spec = ModelSpec(name, base_url, held, priced, price_in, price_out, address, keyed=key is not None)
     # Only the store creates attempts.
-    settings: dict[str, Any] = {} if getattr(client, "max_retries", None) == 0 else {"max_retries": 0}
+    settings: dict[str, Any] = {} if getattr(_client_of(built), "max_retries", None) == 0 else {"max_retries": 0}
     if built.system == "anthropic" and built is not model:
         settings["cache"] = True
-    return spec, Connection(spec, built, settings, built.context_window, key=key)
+    sees_images = hasattr(built, "models") or built.profile.get("supports_image_input", True)
+    return spec, Connection(spec, built, settings, built.context_window, key=key, sees_images=sees_images)
+
+
+def reconnect(spec: ModelSpec) -> Connection | None:
+    """A stored model, if this process's environment has a key for it and leads to the same place."""
+    try:
+        found, connection = connect(spec.name, spec.base_url, None, None, "")
+    except TeamError:
+        return None
+    if connection is None or found.address != spec.address or found.keyed < spec.keyed:
+        return None
+    connection.spec = spec
+    return connection
+
+
+def _client_of(model: "Model") -> Any:
+    return getattr(model, "client", None)
+
+
+def _address_of(model: "Model") -> str | None:
+    if password := urlsplit(model.base_url or "").password:
+        secrets.remember(password)
+    return _without_secrets(model.base_url).rstrip("/") if model.base_url else None
+
+
+def _remember_keys(model: "Model") -> list[str]:
+    """The keys in a model's client, or in those of the models that it falls back on."""
+    found = [getattr(_client_of(model), name, None) for name in ("api_key", "auth_token")]
+    keys = [each for each in found if isinstance(each, str) and each not in ("", _NO_KEY)]
+    for key in keys:
+        secrets.remember(key)
+    return keys + [key for inner in getattr(model, "models", ()) for key in _remember_keys(inner)]
+
+
+def _confined(model: "Model") -> "Model":
+    """A model of our own making, which neither retries nor passes on what was meant for OpenAI."""
+    from openai import AsyncOpenAI
+
+    client = _client_of(model)
+    if hasattr(client, "max_retries"):
+        client.max_retries = 0
+    if isinstance(client, AsyncOpenAI) and model.system != "openai":
+        # The SDK reads these from OPENAI_* variables whichever server it is for, and has no switch for that.
+        client.organization = client.project = client.admin_api_key = None
+        ambient = {line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")}
+        client._custom_headers = {name: value for name, value in client._custom_headers.items() if name not in ambient}
+    return model
 
 
 def _checked_key(api_key: Any) -> str | None:
@@ -118,7 +170,7 @@ def _checked_price(price: Any) -> tuple[float | None, float | None]:
     if (
         isinstance(price, tuple | list)
         and len(price) == 2
-        and all(isinstance(p, int | float) and p >= 0 for p in price)
+        and all(isinstance(p, int | float) and 0 <= p < math.inf for p in price)
     ):
         return float(price[0]), float(price[1])
     raise InvalidError(f"price={price!r}: give (input, output), each in dollars for a million tokens.")
@@ -150,11 +202,10 @@ def _compatible(name: str, base_url: str, key: str | None, **client_options: Any
     if not name:
         raise InvalidError(f"model= is empty. Give the name that the server at {base_url} knows the model by.")
     provider = OpenAICompatibleProvider("openai-compatible", base_url=base_url, api_key=key, **client_options)
-    # The SDK takes these from OPENAI_* variables, which were not made for this server.
-    provider.client.organization = provider.client.project = None
-    provider.client.max_retries = 0
     bare = name.removeprefix("openai:").removeprefix("openai-chat:")
-    return OpenAIChatModel(bare, provider=provider, profile=_WHOLE_STREAMS)
+    # Nothing is known of the server, so a reasoning effort that the user asks for is passed on.
+    profile = _WHOLE_STREAMS | {"supports_thinking": True}
+    return _confined(OpenAIChatModel(bare, provider=provider, profile=profile))
 
 
 def _named(name: str, key: str | None) -> "Model":
@@ -182,8 +233,8 @@ def _named(name: str, key: str | None) -> "Model":
     except (ValueError, TypeError) as error:
         raise InvalidError(f"No model {name!r}: {error}. {_EXAMPLES}") from None
     if isinstance(built, OpenAIChatModel):
-        return type(built)(model_name, provider=provider(kind), profile=_WHOLE_STREAMS)
-    return built
+        built = type(built)(model_name, provider=built.provider or kind, profile=_WHOLE_STREAMS)
+    return _confined(built)
 
 
 def _given(model: Any, base_url: str | None, key: str | None) -> "Model":
@@ -239,6 +290,7 @@ async def start_embedded(spec: ModelSpec) -> Connection:
             endpoint.context_window,
             small=spec.name == "local",
             slots=asyncio.Semaphore(endpoint.slots),
+            sees_images=False,
         )
 
     connection: Connection = await threads.in_thread(start)

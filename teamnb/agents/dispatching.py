@@ -5,12 +5,13 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+import pydantic_core
 from pydantic import ValidationError
 
 from teamnb.agents.contracts import Contract, Rejected, ToolCall, describe_invalid
 from teamnb.agents.offers import Offer
 from teamnb.agents.scene import Halt, describe, traceback_of
-from teamnb.domain import values
+from teamnb.domain import secrets, values
 from teamnb.domain.errors import (
     InvalidError,
     LeaseLostError,
@@ -46,8 +47,11 @@ class Dispatcher:
     contract: Contract
     limit: int
 
-    async def carry_out(self, calls: list[ToolCallRow], prose: str | None, outstanding: bool) -> None:
-        """Team tools go first, in order; then the others, side by side; then the report, which may need them."""
+    async def carry_out(self, calls: list[ToolCallRow], prose: str | None, outstanding: bool) -> bool:
+        """Team tools go first, in order; then the others, side by side; then the report, which may need them.
+
+        True if the model has something to act on: anything but progress notes.
+        """
         due = [(call, parsed) for call in calls if call.state not in TOOL_FINISHED and (parsed := self._parse(call))]
         stops = [self._operate(call, *parsed) for call, parsed in due if self._is_team_tool(call, parsed[0])]
         running = [self._invoke(call, *parsed) for call, parsed in due if parsed[0].invoke]
@@ -58,9 +62,15 @@ class Dispatcher:
         if stop := next(filter(None, [*stops, *outcomes]), None):
             raise stop if isinstance(stop, Halt) else Halt(str(stop))
         assigned = outstanding or any(call.tool == "task_assign" for call, _ in due)
-        for call, (_, arguments) in due:
-            if call.tool == "task_report":
+        reports = [(call, arguments) for call, (_, arguments) in due if call.tool == "task_report"]
+        others = [call.id for call in calls if call.tool != "task_report"]
+        premature = reports and others and self.channel.call(toolcalls.tools_fell_short, others)
+        for call, arguments in reports:
+            if premature and arguments["outcome"] == "completed":
+                self._fail(call, "Not taken: another of these calls did not succeed. Read its result, then report.")
+            else:
                 await self._report(call, arguments["outcome"], arguments["result"], prose, assigned)
+        return len(calls) > sum(arguments["outcome"] == "progress" for _, arguments in reports)
 
     @staticmethod
     def _is_team_tool(call: ToolCallRow, offer: Offer) -> bool:
@@ -71,21 +81,26 @@ class Dispatcher:
         try:
             if offer is None:
                 raise InvalidError(f"There is no such tool now. Your tools: {', '.join(self.offers) or 'none'}.")
-            given = json.loads(call.arguments.strip() or "{}")
+            given = pydantic_core.from_json(call.arguments.strip() or "{}")
             if not isinstance(given, dict):
                 raise InvalidError("The arguments must be a JSON object.")
             elsewhere = {"room": str(given["room"])} if offer.operation and given.get("room") else {}
             return offer, offer.parse(given) | elsewhere
         except ValidationError as error:
             problem = f"The arguments are not valid. {describe_invalid(error)}"
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             problem = str(error) if isinstance(error, TeamError) else f"The arguments are not valid JSON: {error}"
         self._fail(call, problem)
         return None
 
     def _fail(self, call: ToolCallRow, problem: str, traceback: str | None = None) -> None:
         self.channel.call(
-            toolcalls.tool_end, call.id, "failed", excerpt(f"Error: {problem}", self.limit), None, traceback
+            toolcalls.tool_end,
+            call.id,
+            "failed",
+            excerpt(secrets.redact(f"Error: {problem}"), self.limit),
+            None,
+            traceback,
         )
 
     def _operate(self, call: ToolCallRow, offer: Offer, arguments: dict[str, Any]) -> str | Halt | None:
@@ -119,8 +134,9 @@ class Dispatcher:
             self._fail(call, describe(error), traceback_of(error))
             return None
         shown = result if isinstance(result, Shown) else None
-        stored = _stored(shown.value if shown else result)
-        text = excerpt(shown.text, self.limit) if shown else preview(stored, self.limit)
+        # A key is struck before the text is cut, or a part of it could get through.
+        stored = secrets.redact(_stored(shown.value if shown else result))
+        text = excerpt(secrets.redact(shown.text), self.limit) if shown else preview(stored, self.limit)
         state: Any = "failed" if shown and shown.failed else "completed"
         self.channel.call(toolcalls.tool_end, call.id, state, text.encode(errors="replace").decode(), stored)
         return None

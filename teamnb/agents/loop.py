@@ -55,7 +55,7 @@ class _Loop:
         offers = await toolbox.for_run(self.needs, self.contract.schema)
         self.dispatcher = Dispatcher(self.channel, offers, self.contract, self.limit)
         purpose = "task" if self.claim.task.kind == "task" else "reply"
-        self.prompt = Prompt(purpose, self.instructions, [offer.definition for offer in offers.values()])
+        self.prompt = self.requester.prompt(purpose, self.instructions, [offer.definition for offer in offers.values()])
         while True:
             if ending := await self._step(position):
                 return ending
@@ -74,14 +74,14 @@ class _Loop:
         return position
 
     def _recent(self) -> list[Entry]:
-        """This task's last entries, newest first."""
-        return [entry for entry in self.history.entries[:-60:-1] if entry.task == self.claim.task.id]
+        """This task's last two entries, newest first."""
+        return [entry for entry in self.history.entries[:-3:-1] if entry.task == self.claim.task.id]
 
     async def _step(self, position: Position) -> Ending | None:
         last, *earlier = self._recent() or [self.history.entries[-1]]
         closing = last.role == "assistant" and bool(earlier and earlier[0].data.get("closing"))
         if position.calls:
-            return await self._use_tools(position, closing)
+            return await self._use_tools(position, last.text if last.role == "assistant" else "", closing)
         if last.role != "assistant":
             await self._ask(closing=bool(last.data.get("closing")))
             return None
@@ -95,7 +95,7 @@ class _Loop:
             return Ending("completed", values.encode(last.text))
         return await self._close(last.text, closing)
 
-    async def _use_tools(self, position: Position, closing: bool) -> Ending | None:
+    async def _use_tools(self, position: Position, said: str, closing: bool) -> Ending | None:
         calls = position.calls
         if closing:
             for call in calls:
@@ -104,18 +104,16 @@ class _Loop:
                         toolcalls.tool_end, call.id, "denied", "Not run: only task_report could be called."
                     )
             calls = [call for call in calls if call.tool == "task_report"]
-        await self.dispatcher.carry_out(calls, self._prose(closing), position.outstanding)
-        if closing and all('"progress"' in call.arguments for call in calls):
+        # What stands for a missing `result`: the words beside the report, unless it only follows up an answer.
+        reports = any(call.tool == "task_report" for call in calls)
+        earlier = self.channel.call(contexts.context_prose) if reports and (closing or not said) else None
+        goes_on = await self.dispatcher.carry_out(calls, earlier or said or None, position.outstanding)
+        if closing and not goes_on:
             return self._no_report()
         # A small model does not know to wait, and would make the results up.
         if self.connection.small and any(call.tool == "task_assign" for call in calls) and self._advance().outstanding:
             return Ending("delegated")
         return None
-
-    def _prose(self, closing: bool) -> str | None:
-        """What stands for a missing `result`: the answer that led to the closing call, or else the latest one."""
-        said = [entry.text for entry in self._recent() if entry.role == "assistant"]
-        return next(filter(None, said[1:2] * closing + said[:1]), None)
 
     async def _close(self, prose: str, closing: bool) -> Ending | None:
         """A task's model has ended in prose. That is a report only if it is a valid `output=` value."""
@@ -133,7 +131,7 @@ class _Loop:
         return None
 
     def _no_report(self) -> Ending:
-        said = self._prose(closing=True)
+        said = self.channel.call(contexts.context_prose)
         return Ending(
             "no_report",
             "The model did not call task_report when told to." + (f" It said: {said[:1000]}" if said else ""),
@@ -149,14 +147,14 @@ class _Loop:
         self.steps += 1
         window = self.requester.window
         if window and self.history.tokens(self.prompt.tokens) > min(
-            window * _FULL, window - self.requester.answer_tokens
+            window * _FULL, window - min(self.requester.answer_tokens, window // 2)
         ):
             await self._compact(window, int(window * _KEPT))
         for overflows in range(_MOST_OVERFLOWS + 1):
             prompt = self._closing_prompt() if closing else self.prompt
             size = self.history.tokens(prompt.tokens)
             try:
-                await self.requester.ask(prompt, self.history.messages, size)
+                await self.requester.answer(prompt, size)
                 return
             except CannotForce:
                 self.connection.can_force = False
@@ -173,13 +171,13 @@ class _Loop:
         """With the usual tools where the provider can be told which to call, so that its cache still hits."""
         only = [self.dispatcher.offers["task_report"].definition]
         if not self.connection.can_force:
-            return Prompt("closing", self.instructions, only)
+            return self.requester.prompt("closing", self.instructions, only)
         if self.connection.slots:  # llama.cpp knows only "required".
-            return Prompt("closing", self.instructions, only, {"tool_choice": "required"})
-        return Prompt("closing", self.instructions, self.prompt.tools, {"tool_choice": ["task_report"]})
+            return self.requester.prompt("closing", self.instructions, only, tool_choice="required")
+        return self.requester.prompt("closing", self.instructions, self.prompt.tools, tool_choice=["task_report"])
 
     async def _compact(self, window: int, keep: int) -> bool:
-        changed = await compaction.compact(self.channel, self.requester, self.history, window, keep)
+        changed = await compaction.compact(self.channel, self.requester, self.history, self.claim.task.id, window, keep)
         if changed:
             self._advance()
         return changed

@@ -39,6 +39,8 @@ def from_tool(tool: Tool[Any, Any]) -> Offer:
             "Use teamnb.tool(fn, name=...)."
         )
     function = tool.function
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidError(f"A tool must return its result, and {tool.name!r} yields. Use `return`.")
     try:
         described = pydantic_ai.Tool(function, name=tool.name, takes_ctx=False, strict=False)
     except (pydantic_ai.UserError, pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:

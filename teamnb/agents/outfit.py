@@ -9,7 +9,6 @@ from teamnb.agents import connections
 from teamnb.agents.code import Code
 from teamnb.agents.connections import Connection
 from teamnb.agents.contracts import NO_CONTRACT, Contract
-from teamnb.domain.errors import TeamError
 from teamnb.domain.records import Claim, Holder, MemberRow, ModelSpec
 
 
@@ -73,16 +72,16 @@ class Outfit:
         spec = member.spec and member.spec.model
         if spec is None or spec in self._connections or connections.is_embedded(spec.name, spec.base_url):
             return True
-        try:
-            _, connection = connections.connect(spec.name, spec.base_url, None, None, "")
-        except TeamError:
-            return False
-        assert connection
-        connection.spec = spec
-        self._put(spec, connection)
-        return True
+        return self._reconnect(spec)
+
+    def _reconnect(self, spec: ModelSpec) -> bool:
+        if connection := connections.reconnect(spec):
+            self._put(spec, connection)
+        return connection is not None
 
     async def connection(self, spec: ModelSpec) -> Connection:
+        if spec.held_as is None and spec in self._connections and self._connections[spec].refused:
+            self._reconnect(spec)
         if spec not in self._connections:
             async with self._starting:
                 if spec not in self._connections:

@@ -2,8 +2,9 @@
 
 import asyncio
 import hashlib
-from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -44,14 +45,19 @@ class CannotForce(Exception):
     """The provider will not be told which tool to call."""
 
 
+class _ImagesRefused(Exception):
+    """The request had images in it, and the provider would not take it."""
+
+
 @dataclass
 class Prompt:
-    """All that a call sends but the messages."""
+    """All that a call sends but the context. With a `message`, that is sent in place of the context."""
 
     purpose: str
     instructions: str
     tools: list[ToolDefinition] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
+    message: str | None = None
 
     @cached_property
     def setup(self) -> Setup:
@@ -59,7 +65,8 @@ class Prompt:
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema}
             for tool in self.tools
         ]
-        data = to_json({"instructions": self.instructions, "tools": tools, "settings": self.settings})
+        message = {"message": self.message} if self.message else {}
+        data = to_json({"instructions": self.instructions, "tools": tools, "settings": self.settings, **message})
         return Setup(hashlib.blake2b(data.encode(), digest_size=8).hexdigest(), data)
 
     @cached_property
@@ -90,10 +97,38 @@ class Requester:
         )
         self.answer_tokens: int = self._own_cap or min(_USUAL_ANSWER, (self.window or 2**20) // 4)
 
+    def prompt(
+        self,
+        purpose: str,
+        instructions: str,
+        tools: Iterable[ToolDefinition] = (),
+        message: str | None = None,
+        **settings: Any,
+    ) -> Prompt:
+        """A prompt with the member's own settings."""
+        return Prompt(purpose, instructions, list(tools), self._model_settings | settings, message)
+
+    async def answer(self, prompt: Prompt, tokens: int) -> None:
+        """Add the model's next answer to the context. Images that it cannot take are left out from then on."""
+        history = self._history
+        if not history.has_images:
+            await self.ask(prompt, history.messages, tokens, marks={})
+            return
+        if self._connection.sees_images:
+            with suppress(_ImagesRefused):
+                await self.ask(prompt, history.messages, tokens, marks={}, images=True)
+                return
+        await self.ask(prompt, history.without_images(), tokens, marks={"blind": True})
+
     async def ask(
-        self, prompt: Prompt, messages: list[ModelMessage], tokens: int, joins_context: bool = True
+        self,
+        prompt: Prompt,
+        messages: list[ModelMessage],
+        tokens: int,
+        marks: dict[str, Any] | None = None,
+        images: bool = False,
     ) -> ModelResponse:
-        """Get a response and commit it."""
+        """Get a response and commit it. With `marks` for its entry, it joins the context."""
         waited, refusals, wanted = 0.0, 0, self.answer_tokens
         while True:
             await self._wait_for_provider()
@@ -106,9 +141,9 @@ class Requester:
                     waited += self._back_off(call, error, refusals, waited)
                     continue
                 except Exception as error:
-                    raise self._failure(call, error, "tool_choice" in prompt.settings) from None
+                    raise self._failure(call, error, "tool_choice" in prompt.settings, images) from None
             cut_by_us = response.finish_reason == "length" and cap is not None and cap != self._own_cap
-            self._record(call, response, joins_context and not cut_by_us)
+            self._record(call, response, None if cut_by_us else marks)
             if not cut_by_us:
                 return response
             if cap is not None and cap < wanted:
@@ -140,7 +175,7 @@ class Requester:
 
     async def _begin(self, prompt: Prompt, tokens: int, wanted: int) -> tuple[int, int | None]:
         connection = self._connection
-        quote = Quote(tokens, wanted, *connection.token_prices(tokens))
+        quote = Quote(tokens, wanted, *connection.token_prices(tokens), connection.spec.priced)
         while True:
             permit = self._channel.call(
                 calls.call_begin,
@@ -158,14 +193,14 @@ class Requester:
 
     async def _send(self, prompt: Prompt, messages: list[ModelMessage], cap: int | None) -> ModelResponse:
         model, silence = self._connection.model, self._settings.model_silence_timeout
-        settings: Any = self._model_settings | prompt.settings | ({"max_tokens": cap} if cap else {})
+        settings: Any = prompt.settings | ({"max_tokens": cap} if cap else {})
         if silence > 600:  # The SDKs' own limit.
             settings["timeout"] = silence
         options: dict[str, Any] = {"model_settings": settings, "model_request_parameters": prompt.parameters}
         clock = asyncio.get_running_loop().time
         async with asyncio.timeout(silence) as deadline:
             if not _streams(model):
-                return await model_request(model, messages, **options)
+                return _whole(await model_request(model, messages, **options))
             text = self._stage.streaming[self._claim.run] = []
             try:
                 async with model_request_stream(model, messages, **options) as stream:
@@ -173,11 +208,11 @@ class Requester:
                         deadline.reschedule(clock() + silence)
                         if prompt.purpose != "summary" and (piece := _text_in(event)):
                             text.append(piece)
-                    return stream.get()
+                    return _whole(stream.get())
             finally:
                 del self._stage.streaming[self._claim.run]
 
-    def _record(self, call: int, response: ModelResponse, joins_context: bool) -> None:
+    def _record(self, call: int, response: ModelResponse, marks: dict[str, Any] | None) -> None:
         used, usage = response.usage, Usage()
         if used.input_tokens or used.output_tokens:
             cost = (
@@ -186,15 +221,12 @@ class Requester:
             cost = self._connection.cost(used.input_tokens, used.output_tokens) if cost is None else cost
             usage = Usage(used.input_tokens, used.cache_read_tokens, used.output_tokens, cost)
         answer = None
-        if joins_context:
-            cut = response.finish_reason in ("length", "content_filter")
-            # The arguments of a call that was cut off cannot be trusted.
-            parts = [part for part in response.parts if isinstance(part, TextPart)] if cut else response.parts
-            answer = self._history.answer(replace(response, parts=parts))
-            answer.data.update({"cut": response.finish_reason} if cut else {})
+        if marks is not None:
+            answer = self._history.answer(response)
+            answer.data.update(marks)
         self._channel.call(calls.call_end, call, usage, answer)
 
-    def _failure(self, call: int, error: Exception, forced: bool) -> Exception:
+    def _failure(self, call: int, error: Exception, forced: bool, images: bool) -> Exception:
         """Record a call that failed, and say what it means for the run."""
         cut_off = isinstance(error, exceptions.ModelConnectionError) and error.phase not in (
             "pool",
@@ -205,10 +237,15 @@ class Requester:
         said = self._said(error)
         if isinstance(error, exceptions.ModelContextWindowExceededError) or "exceed_context_size_error" in said:
             return Overflow(said)
+        rejected = isinstance(error, exceptions.ModelRequestRejectedError | exceptions.UserError)
+        # Some servers refuse an image with a 404 or a 500, and then only their words tell.
+        if images and ("image" in said.lower() or (rejected and not forced and not isinstance(error, _ACCOUNT_ERRORS))):
+            return _ImagesRefused()
         if isinstance(error, _ACCOUNT_ERRORS):
+            self._connection.refused = True
             fix = "Put that right, then add the member again or call room.resume()."
             return Halt("provider_account", f"The provider refused {self._claim.member.name}'s call. {said} {fix}")
-        if isinstance(error, exceptions.ModelRequestRejectedError | exceptions.UserError):
+        if rejected:
             return CannotForce() if forced else Halt("request_rejected", said)
         if isinstance(error, TimeoutError):
             silence = self._settings.model_silence_timeout
@@ -230,6 +267,14 @@ _ACCOUNT_ERRORS = (
     exceptions.ModelQuotaExceededError,
     exceptions.ModelNotFoundError,
 )
+
+
+def _whole(response: ModelResponse) -> ModelResponse:
+    """A stream that merely stops raises nothing in the model layer, and its start would pass for the answer."""
+    if response.finish_reason == "error" or (response.finish_reason is None and response.state != "complete"):
+        message = "The provider's response broke off before its end."
+        raise exceptions.ModelAPIError(response.model_name or "", message, in_stream=True)
+    return response
 
 
 def _streams(model: Model) -> bool:

@@ -7,14 +7,15 @@ MASK = "[key hidden]"
 
 # Shorter "keys" are placeholders such as "ollama" or "not-needed". Striking those would damage ordinary text.
 _SHORTEST = 12
-_KEY_VARIABLE = re.compile(r".*(_API_KEY|_AUTH_TOKEN|_ACCESS_KEY|_SECRET)|HF_TOKEN")
+_KEY_VARIABLE = re.compile(r".*(_API_KEY|_AUTH_TOKEN|_ACCESS_KEY|_ADMIN_KEY|_SECRET)|HF_TOKEN")
 
+# Longest first, so that a key that begins with another is struck whole.
 known: list[str] = []
 
 
 def remember(key: str) -> None:
     if len(key) >= _SHORTEST and key not in known:
-        known.append(key)
+        known[:] = sorted([*known, key], key=len, reverse=True)
 
 
 def remember_environment(environment: Mapping[str, str]) -> None:

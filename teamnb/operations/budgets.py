@@ -1,5 +1,6 @@
 """A room's budget: reserved before each model call and each run, so that parallel work cannot overrun it."""
 
+import math
 from typing import NamedTuple
 
 from teamnb.domain.budget import Budget
@@ -20,6 +21,7 @@ class Quote(NamedTuple):
     output_tokens: int
     input_price: float = 0
     output_price: float = 0
+    priced: bool = True
 
 
 class Reservation(NamedTuple):
@@ -46,10 +48,15 @@ def budget_set(tx: Tx, usd: float | None = None, tokens: int | None = None, runs
 def require_price(tx: Tx, member: MemberRow) -> None:
     room, model = rows.paying_room(tx, member.room), member.spec and member.spec.model
     if room.budget_usd is not None and model and not model.priced:
-        raise InvalidError(
-            f"{room.name!r} cannot have a dollar budget with the model {model.name!r}, whose price is not known. "
-            "Use Budget(tokens=...), or give the member price=(input, output) in dollars for a million tokens."
-        )
+        raise InvalidError(_unpriced(room, member))
+
+
+def _unpriced(room: RoomRow, member: MemberRow) -> str:
+    model = member.spec and member.spec.model and member.spec.model.name
+    return (
+        f"{room.name!r} cannot have a dollar budget with the model {model!r}, whose price is not known. "
+        "Use Budget(tokens=...), or give the member price=(input, output) in dollars for a million tokens."
+    )
 
 
 def allow_run(tx: Tx, room_id: int) -> bool:
@@ -58,7 +65,7 @@ def allow_run(tx: Tx, room_id: int) -> bool:
     if room.budget_runs is not None:
         others = tx.value("SELECT other_runs FROM spending WHERE room = ?", room.id)
         if not rows.count_one_more(tx, "runs", room.id, room.budget_runs - others, counted=room.id == room_id):
-            if not _in_family(tx, room, "tasks"):
+            if not _in_family(tx, room, "runs INDEXED BY one_live_run", "waits_on IS NULL"):
                 _pause(tx, room, f"{room.budget_runs:,} runs")
             return False
     if room.id != room_id:
@@ -66,9 +73,9 @@ def allow_run(tx: Tx, room_id: int) -> bool:
     return True
 
 
-def _in_family(tx: Tx, room: RoomRow, table: str) -> bool:
+def _in_family(tx: Tx, room: RoomRow, table: str, condition: str = "1") -> bool:
     """Whether a row of this table is running in any room that shares the budget."""
-    running = f"SELECT 1 FROM {table} WHERE room = ? AND state = 'running'"
+    running = f"SELECT 1 FROM {table} WHERE room = ? AND state = 'running' AND {condition}"
     return any(tx.one(running, id) for id in rows.family(tx, room.id))
 
 
@@ -80,10 +87,15 @@ def reserve(tx: Tx, room: RoomRow, quote: Quote) -> Reservation | None:
     affordable: dict[str, float] = {}
     if room.budget_tokens is not None:
         affordable[f"{room.budget_tokens:,} tokens"] = room.budget_tokens - tokens - quote.input_tokens
-    if room.budget_usd is not None and quote.output_price:
+    if room.budget_usd is not None and not quote.priced:
+        pauses.pause(tx, room.id, "budget", _unpriced(room, rows.caller(tx)))
+        return None
+    if room.budget_usd is not None and (quote.input_price or quote.output_price):
         left = room.budget_usd - usd - quote.input_tokens * quote.input_price
-        affordable[f"${room.budget_usd:g}"] = left / quote.output_price
-    output = int(min([quote.output_tokens, *affordable.values()]))
+        affordable[f"${room.budget_usd:g}"] = (
+            left / quote.output_price if quote.output_price else math.copysign(math.inf, left)
+        )
+    output = int(max(min([quote.output_tokens, *affordable.values()]), 0))
     if output < quote.output_tokens:
         if _in_family(tx, room, "calls INDEXED BY live_calls"):
             return None

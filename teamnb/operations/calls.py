@@ -53,7 +53,8 @@ def call_begin(tx: Tx, model: str, purpose: str, setup: Setup, last_entry: int, 
     reserved = None if hold_up(tx) else budgets.reserve(tx, rows.paying_room(tx), quote)
     if reserved is None:
         return Permit(stop=hold_up(tx))
-    id = tx.emit("call_started", run.room, run.task, data={"purpose": purpose})
+    cap = {"max_tokens": reserved.max_output} if reserved.max_output else {}
+    id = tx.emit("call_started", run.room, run.task, data={"purpose": purpose, **cap})
     tx.write("INSERT OR IGNORE INTO setups VALUES (?, ?, ?)", run.room, *setup)
     tx.insert(
         "calls",

@@ -79,6 +79,7 @@ def _begin(tx: Tx, run: RunRow, task: TaskRow, limit: int, files: dict[str, Any]
         "history": "" if task.isolated else briefing.unseen_messages(tx, task, limit),
         "digest": briefing.digest(tx),
         "images": files.get("images"),
+        **_loose_ends(tx, run),
     }
     append(
         tx,
@@ -87,6 +88,18 @@ def _begin(tx: Tx, run: RunRow, task: TaskRow, limit: int, files: dict[str, Any]
         "\n\n".join(filter(None, parts)),
         {key: value for key, value in data.items() if value},
     )
+
+
+def _loose_ends(tx: Tx, run: RunRow) -> dict[str, Any]:
+    """What must not carry over from the context's previous task: its orders, or a prompt that cannot be sent."""
+    previous = _last_entry(tx, run)[1]
+    latest = "SELECT stop_reason FROM runs WHERE room = ? AND task = ? ORDER BY id DESC LIMIT 1"
+    if tx.value(latest, run.room, previous) in ("request_rejected", "context_overflow"):
+        answered = "SELECT id FROM entries WHERE member = ? AND lane = ? AND role = 'assistant' ORDER BY id DESC"
+        return {"withdraws": (tx.value(f"{answered} LIMIT 1", run.member, run.lane) or 0) + 1}
+    if tx.value("SELECT state FROM tasks WHERE id = ?", previous) in ("cancelled", "failed"):
+        return {"aside": "[The work above was called off. Do not go on with it.]"}
+    return {}
 
 
 def _carry_on(tx: Tx, run: RunRow, task: TaskRow, limit: int) -> None:
@@ -175,6 +188,19 @@ def entries(tx: Tx, member: int, lane: int, after: int = 0, through: int = 2**62
 def context_prompt(tx: Tx, text: str, closing: bool = False) -> None:
     """Add a line from the controller to the caller's context."""
     append(tx, live_run(tx), "user", text, {"closing": True} if closing else None)
+
+
+@operation(Access.RUN, writes=False)
+def context_prose(tx: Tx) -> str | None:
+    """The caller's latest answer for its task that called no tool, even if a summary has retired it."""
+    run = live_run(tx)
+    prose: str | None = tx.value(
+        "SELECT text FROM entries e WHERE task = ?1 AND member = ?2 AND role = 'assistant' AND text != ''"
+        " AND json_extract(data, '$.cut') IS NULL"
+        " AND id NOT IN (SELECT entry FROM tool_calls WHERE room = ?3 AND task = ?1) ORDER BY id DESC LIMIT 1",
+        *(run.task, run.member, run.room),
+    )
+    return prose
 
 
 @operation(Access.RUN)

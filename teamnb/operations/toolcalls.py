@@ -159,6 +159,12 @@ def result_reject(tx: Tx, call: int | None, reason: str) -> bool:
 
 
 @operation(Access.RUN, writes=False)
+def tools_fell_short(tx: Tx, ids: list[int]) -> bool:
+    """Whether any of these calls failed or was denied."""
+    return any(_call(tx, id).state in ("failed", "denied") for id in ids)
+
+
+@operation(Access.RUN, writes=False)
 def tool_history(tx: Tx) -> list[tuple[str, str, str]]:
     """The tool, arguments and result of each call that completed for the caller's task."""
     run = live_run(tx)

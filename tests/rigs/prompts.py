@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from email.message import Message
+from itertools import chain
 
 CHARS_PER_TOKEN = 4
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -26,10 +27,14 @@ def calls_of(message):
 
 @dataclass(eq=False, repr=False)
 class Request:
-    """One request. `headers` ignores case. `reason` says why the provider refused it, if it did."""
+    """One request. `headers` ignores case. `reason` says why the provider refused it, if it did.
+
+    `raw` is what was sent. `body` is the same in the shape of a chat completion, whichever format it came in.
+    """
 
     body: dict
     headers: Message
+    raw: dict | None = None
     status: int | None = None
     reason: str | None = None
     overflow: bool = False
@@ -63,6 +68,16 @@ class Request:
         return "\n".join(map(content_of, self.messages))
 
     @property
+    def images(self):
+        """How many images it holds."""
+        lists = [message["content"] for message in self.messages if isinstance(message.get("content"), list)]
+        return sum(part["type"] == "image_url" for parts in lists for part in parts)
+
+    @property
+    def key(self):
+        return self.headers.get("x-api-key") or self.headers.get("Authorization", "").removeprefix("Bearer ")
+
+    @property
     def tokens(self):
         """The prompt's size: content, tool calls and tool definitions all take room in the window."""
         calls = [call["function"] for message in self.messages for call in calls_of(message)]
@@ -77,10 +92,10 @@ class Request:
         return f"<Request {self.status}: {self.reason or self.text[-200:]!r}>"
 
 
-def first_fault(request):
+def first_fault(request, format_faults=()):
     """Why a real provider would answer 400, or None."""
     try:
-        return next(_faults(request), None)
+        return next(chain(format_faults, _faults(request)), None)
     except (AttributeError, KeyError, TypeError) as problem:
         return f"The request does not have the shape of a chat completion: {problem!r}."
 

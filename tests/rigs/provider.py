@@ -1,4 +1,4 @@
-"""A strict OpenAI-compatible server on loopback.
+"""A strict model server on loopback, which speaks Chat Completions, OpenAI's Responses and Anthropic's Messages.
 
 It runs in threads of the test process, so it keeps its count while a client process is killed.
 """
@@ -11,9 +11,11 @@ from collections import deque
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from rigs.completions import Completion, opening_chunk
+from rigs.completions import Completion
+from rigs.messages import Message
 from rigs.prompts import Request, first_fault
-from rigs.replies import Error, Hang, call, cut, default, error, hang, raw_call, report, resolve, unfinished
+from rigs.replies import Error, Hang, call, cut, default, error, hang, raw_call, report, resolve, think, unfinished
+from rigs.responses import Response
 
 __all__ = [
     "Provider",
@@ -25,10 +27,12 @@ __all__ = [
     "hang",
     "raw_call",
     "report",
+    "think",
     "unfinished",
 ]
 
 POLL_SECONDS = 0.02
+FORMATS = {"/v1/chat/completions": Completion, "/v1/responses": Response, "/v1/messages": Message}
 
 
 class Provider:
@@ -48,6 +52,13 @@ class Provider:
         self._script = deque()
         self._lock = threading.Lock()
 
+    @property
+    def environment(self):
+        """Variables that lead "openai:…" and "anthropic:…" models here. Those two formats only stream."""
+        key = self.key or "a-key-from-the-environment"
+        urls = {"OPENAI_BASE_URL": self.url, "ANTHROPIC_BASE_URL": self.url.removesuffix("/v1")}
+        return urls | {"OPENAI_API_KEY": key, "ANTHROPIC_API_KEY": key}
+
     def script(self, *replies):
         """Queue replies for the next valid requests, one each. A refused request uses none."""
         self._script.extend(replies)
@@ -63,17 +74,16 @@ class Provider:
         if self._server.crashes:
             raise self._server.crashes[0]
 
-    def _reply_to(self, request):
+    def _reply_to(self, request, format):
         with self._lock:
             self.requests.append(request)
-            reply = self._refusal(request) or (self._script.popleft() if self._script else self.respond)
+            reply = self._refusal(request, format) or (self._script.popleft() if self._script else self.respond)
         return resolve(reply, request)
 
-    def _refusal(self, request):
-        key = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if self.key is not None and key != self.key:
-            return error(401, f"Incorrect API key provided: {key}.", "invalid_api_key")
-        request.reason = first_fault(request)
+    def _refusal(self, request, format):
+        if self.key is not None and request.key != self.key:
+            return error(401, f"Incorrect API key provided: {request.key}.", "invalid_api_key")
+        request.reason = first_fault(request, format.faults(request.raw))
         if not request.reason and self.window is not None and request.tokens > self.window:
             request.overflow = True
             request.reason = (
@@ -126,11 +136,13 @@ class _Handler(BaseHTTPRequestHandler):
         """Stay quiet: tests assert that nothing prints from the background."""
 
     def do_POST(self):
+        path = self.path.partition("?")[0]
+        self.format = FORMATS.get(path, Completion)
         request = self._read()
-        if self.path != "/v1/chat/completions":
+        if path not in FORMATS:
             return self._send_error(request, error(404, f"Unknown URL: {self.path}", "unknown_url"))
         provider = self.server.provider
-        reply = provider._reply_to(request)
+        reply = provider._reply_to(request, self.format)
         if isinstance(reply, Error):
             return self._send_error(request, reply)
         request.status = 200
@@ -148,22 +160,21 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(length)
         if len(body) < length:
             raise ConnectionResetError("The client left while sending its request.")
-        return Request(json.loads(body), self.headers)
+        raw = json.loads(body)
+        return Request(self.format.as_chat(raw), self.headers, raw)
 
     def _stream(self, request, reply):
         self._begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        self._event(json.dumps(opening_chunk(request)))
+        self._event(self.format.opening(request))
         reply = self._wait_out(reply, request)
         if isinstance(reply, Error):
-            self._event(json.dumps(reply.body))
+            self._event(self.format.failure(reply))
         else:
-            for chunk in Completion(reply, request).chunks():
-                self._event(json.dumps(chunk))
+            for frame in self.format(reply, request).frames():
+                self._event(frame)
             if reply.dropped:
                 self.close_connection = True
                 return
-            if reply.finished:
-                self._event("[DONE]")
         self.wfile.write(b"0\r\n\r\n")
 
     def _send_whole(self, request, reply):
@@ -191,7 +202,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send_error(self, request, reply):
         request.status = reply.status
-        self._send_json(reply.status, reply.body, reply.headers)
+        self._send_json(reply.status, self.format.error_body(reply), reply.headers)
 
     def _send_json(self, status, body, headers):
         data = json.dumps(body).encode()
@@ -205,5 +216,5 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def _event(self, text):
-        data = f"data: {text}\n\n".encode()
+        data = text.encode()
         self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))

@@ -17,11 +17,17 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Thought:
+    text: str
+
+
+@dataclass(frozen=True)
 class Answer:
     text: str = ""
     calls: tuple[Call, ...] = ()
     finished: bool = True
     dropped: bool = False
+    thought: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,11 @@ def raw_call(name, arguments):
 def report(result=..., outcome="completed"):
     """A call of task_report. With no result given, that argument is left out."""
     return call("task_report", outcome=outcome, **({} if result is ... else {"result": result}))
+
+
+def think(text):
+    """Reasoning, as the first part of a list. Formats that sign it hold the client to sending it back intact."""
+    return Thought(text)
 
 
 def error(status, message=None, code=None, retry_after=None):
@@ -91,7 +102,8 @@ def resolve(reply, request):
     if isinstance(reply, Answer | Error | Hang):
         return reply
     parts = reply if isinstance(reply, list | tuple) else [reply]
-    if not all(isinstance(part, str | Call) for part in parts):
+    if not all(isinstance(part, str | Call | Thought) for part in parts):
         raise TypeError(f"{reply!r} is not a reply. Give a str, call(), report(), error(), hang() or cut().")
     text = "".join(part for part in parts if isinstance(part, str))
-    return Answer(text, tuple(part for part in parts if isinstance(part, Call)))
+    thought = "".join(part.text for part in parts if isinstance(part, Thought))
+    return Answer(text, tuple(part for part in parts if isinstance(part, Call)), thought=thought)
