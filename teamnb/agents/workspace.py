@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from teamnb.agents import threads
 from teamnb.domain.errors import InvalidError, NotAllowedError
-from teamnb.domain.records import MemberRow
+from teamnb.domain.records import AgentSpec, MemberRow
 from teamnb.operations.toolcalls import Gate
 
 if TYPE_CHECKING:
@@ -25,13 +25,18 @@ _LISTED = 200
 
 
 def folder_of(home: Path, member: MemberRow) -> Path:
+    if member.agent is None or member.spec is None:
+        raise InvalidError(f"{member.name!r} is a person. Only agents have a workspace.")
+    return folder_for(home, member.agent, member.spec)
+
+
+def folder_for(home: Path, agent: int, spec: AgentSpec) -> Path:
     """The agent's workspace, created if need be. Its name in the home folder is its id, which never changes."""
-    assert member.spec
-    if member.spec.workspace:
-        folder = Path(member.spec.workspace)
+    if spec.workspace:
+        folder = Path(spec.workspace)
     else:
         (home / "workspaces").mkdir(mode=0o700, exist_ok=True)
-        folder = home / "workspaces" / f"agent-{member.agent}"
+        folder = home / "workspaces" / f"agent-{agent}"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder.resolve()
 
@@ -70,14 +75,16 @@ class _Files:
                         break
                 text, more_follows = file.read(size), bool(file.read(1))
         except UnicodeDecodeError:
-            raise InvalidError(
-                f"{path!r} is not UTF-8 text. Open it with run_python, or ask for it as UTF-8."
-            ) from None
+            text = "\0"
+        if "\0" in text:
+            raise InvalidError(f"{path!r} is not UTF-8 text. Open it with run_python, or ask for it as UTF-8.")
         return text + f"\n[The file goes on: use start={max(start, 0) + size}]" * more_follows
 
     def write_file(self, path: str, text: str) -> str:
         """Write a workspace file."""
         target = self._find(path)
+        if target.is_dir():
+            raise InvalidError(f"{path!r} is a folder. Give the path of a file.")
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(target, text.encode())
         return f"Wrote {len(text):,} characters."
@@ -90,6 +97,7 @@ def write_atomically(target: Path, content: bytes) -> None:
         mode = target.stat().st_mode & 0o777 if target.exists() else 0o600
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)
+        draft.chmod(mode)  # The umask may have narrowed it.
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
