@@ -3,12 +3,14 @@
 from teamnb.agents.code import tool
 from teamnb.agents.functions import Turn
 from teamnb.api.agent import Agent, Member
+from teamnb.api.batch import Batch
 from teamnb.api.hub import Hub, default_hub, room
 from teamnb.api.message import Message
 from teamnb.api.outcome import Outcome
 from teamnb.api.request import Request
 from teamnb.api.room import Room
 from teamnb.api.task import Task
+from teamnb.api.transcripts import read_transcript
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import NeedsHelp, TeamError, TemporaryError
 from teamnb.domain.settings import Settings
@@ -17,6 +19,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Agent",
+    "Batch",
     "Budget",
     "Hub",
     "Member",
@@ -31,6 +34,7 @@ __all__ = [
     "TemporaryError",
     "Turn",
     "default_hub",
+    "read_transcript",
     "room",
     "tool",
 ]

@@ -41,6 +41,7 @@ class AsyncRoom:
     history = _awaitable(Room.history)
     interrupt = _awaitable(Room.interrupt)
     lead = _awaitable(Room.lead)
+    map = _awaitable(Room.map)
     members = _awaitable(Room.members)
     pause = _awaitable(Room.pause)
     plan = _awaitable(Room.plan)

@@ -36,10 +36,13 @@ class Table(NamedTuple):
         return next(each for each in self.columns if each.name == name)
 
 
+# A call that may have been billed, and for which the provider gave no such figure.
+UNKNOWN_USAGE = "c.{} IS NULL AND c.state NOT IN ('failed', 'rate_limited')"
+
+
 def _total(column: str) -> str:
     """A sum over a run's calls. If one that may have been billed is unknown, so is the sum."""
-    unknown = f"c.{column} IS NULL AND c.state NOT IN ('failed', 'rate_limited')"
-    return f"CASE WHEN NOT total({unknown}) THEN sum(c.{column}) END"
+    return f"CASE WHEN NOT total({UNKNOWN_USAGE.format(column)}) THEN sum(c.{column}) END"
 
 
 ROOM = Column("room", "room", "x.room", "The room's name.")

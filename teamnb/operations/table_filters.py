@@ -58,20 +58,21 @@ def conditions(tx: Tx, name: str, selection: Selection) -> tuple[str, list[Any]]
     return " AND ".join([table.where, *(sql for sql, _ in tests)]), [parameter for _, parameter in tests]
 
 
-def rooms_in(tx: Tx, names: list[int | str] | None = None) -> list[int] | None:
+def rooms_in(tx: Tx, names: Iterable[int | str] | None = None) -> list[int] | None:
     """The rooms that a read covers, or None for all."""
     if tx.actor.member is not None:
         return [tx.actor.room]
     return None if names is None else [rows.room_named(tx, str(name)).id for name in names]
 
 
-def in_rooms(places: list[int] | None, column: str = "room") -> str:
-    return "1" if places is None else f"{column} IN ({', '.join(map(str, places))})"
+def one_in(ids: list[int] | None, column: str = "room") -> str:
+    """SQL that is true where `column` is one of `ids`, and everywhere for None."""
+    return "1" if ids is None else f"{column} IN ({', '.join(f'{id:d}' for id in ids)})"
 
 
 def members_named(tx: Tx, names: Iterable[int | str], places: list[int] | None) -> list[int]:
     """Members who have left count, since their records stay."""
-    known = tx.all(f"SELECT id, name FROM members WHERE {in_rooms(places)} ORDER BY id")
+    known = tx.all(f"SELECT id, name FROM members WHERE {one_in(places)} ORDER BY id")
     ids = []
     for name in map(str, names):
         found = [id for id, each in known if fold(each) == fold(name)]
@@ -84,6 +85,6 @@ def members_named(tx: Tx, names: Iterable[int | str], places: list[int] | None) 
 
 def inside(tx: Tx, column: str) -> str:
     """SQL that is true where the caller may see inside the member in `column`."""
-    everyone = tx.values(f"SELECT id FROM members WHERE {in_rooms(rooms_in(tx))}")
+    everyone = tx.values(f"SELECT id FROM members WHERE {one_in(rooms_in(tx))}")
     hidden = [each for each in (rows.member(tx, id) for id in everyone) if each.agent and not may_see_inside(tx, each)]
     return f"coalesce({column}, 0) NOT IN ({', '.join(str(each.id) for each in hidden)})" if hidden else "1"

@@ -5,17 +5,20 @@ from typing import TYPE_CHECKING
 
 from teamnb.api.room.control import Control
 from teamnb.api.room.goal import Goal
+from teamnb.api.room.mapping import Mapping
 from teamnb.api.room.people import People
 from teamnb.api.room.talk import Talk
 from teamnb.api.room.views import Views
 from teamnb.api.room.work import Work
+from teamnb.domain.extras import require_extra
 from teamnb.operations import members, rooms
 
 if TYPE_CHECKING:
     from teamnb.api.aio import AsyncRoom
+    from teamnb.frames.plots import Plots
 
 
-class Room(Work, Talk, Control, Goal, People, Views):
+class Room(Work, Mapping, Talk, Control, Goal, People, Views):
     """A team: members, a goal, messages, tasks and one timeline. Get one with `teamnb.room(name)`."""
 
     @property
@@ -33,6 +36,14 @@ class Room(Work, Talk, Control, Goal, People, Views):
         from teamnb import commands
 
         return commands.run(line, self)
+
+    @property
+    def plot(self) -> "Plots":
+        """Charts with matplotlib: `room.plot.timeline()`, `.cost()` and `.failures()`."""
+        require_extra("lab", "room.plot", "matplotlib")
+        from teamnb.frames.plots import Plots
+
+        return Plots(self.frames, self.name)
 
     @cached_property
     def aio(self) -> "AsyncRoom":

@@ -1,0 +1,65 @@
+"""A task for each row of a table."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from teamnb.agents.contracts import NO_CONTRACT, Contract
+from teamnb.api.agent import Named
+from teamnb.api.arguments import name_of, text_of
+from teamnb.api.batch import CHUNK, Batch, chunks
+from teamnb.api.room.base import RoomBase
+from teamnb.operations import batches
+from teamnb.operations.assigning import Assigned, Draft
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Mapping(RoomBase):
+    def map(
+        self,
+        frame: "pandas.DataFrame | pandas.Series[Any]",
+        template: str,
+        *,
+        to: Named,
+        output: Any = None,
+        check: Callable[..., Any] | None = None,
+        missing: str = "(missing)",
+    ) -> Batch:
+        """Give a member one task for each row. They run side by side in the background, each in a fresh context.
+
+        Mapping again reuses the stored rows and runs only those that are new or changed, wherever they now are
+        in the table. `batch.frame()` waits, and gives the results beside the input.
+
+        Args:
+            frame: The table.
+            template: Each task's text, with `{column}` or `{column:.2f}` for a cell, and `{{` and `}}` for braces.
+                A model is sent this text and no other cell. A function also gets the whole row, as `turn.inputs`.
+            to: The member.
+            output: Each result's type, as in `assign`. The fields of a pydantic model become columns.
+            check: A function that can reject a result, as in `assign`.
+            missing: What the text says in place of a missing value.
+        """
+        from teamnb.frames.inputs import drafts_for, table_of
+
+        table = table_of(frame)
+        contract = NO_CONTRACT if output is None and check is None else Contract(output, check)
+        target = self._call(batches.batch_target, name_of(to, "to"))
+        common = Draft("", target.name, output=contract.stored, code=contract.code, isolated=True)
+        drafts = drafts_for(table, text_of(template, "The template"), text_of(missing, "missing="), target, common)
+        # Where a limit may refuse some rows, one transaction makes it refuse them all.
+        at_risk = len(drafts) > target.room_for or self._seat.channel.actor.run
+        assigned: list[Assigned] = []
+        for chunk in chunks(drafts, max(len(drafts), 1) if at_risk else CHUNK):
+            assigned += self._submit_rows(chunk, contract)
+        return Batch(self._seat, table, assigned, output, contract)
+
+    def _submit_rows(self, drafts: list[Draft], contract: Contract) -> list[Assigned]:
+        seat, outfit = self._seat, self._seat.engine.outfit
+        with outfit.assigning:
+            assigned = self._call(batches.batch_submit, drafts, seat.execution)
+            if contract is not NO_CONTRACT:
+                outfit.contracts.update((each.id, contract) for each in assigned if each.finished is None)
+        for each in assigned:
+            seat.took(each)
+        return assigned

@@ -1,0 +1,21 @@
+"""Reading other tools' logs."""
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def read_transcript(path: str | os.PathLike[str]) -> "pandas.DataFrame":
+    """Read another tool's log as a frame with one row for each message.
+
+    It takes a JSON or JSONL file, or a folder of them. They may hold OpenAI-style messages, bare or under any key
+    of each record, or AutoGen's saved state.
+
+    The columns are `conversation`, `position`, `sender`, `role`, `text`, `tool_calls`, `tool`, `tool_call_id`,
+    `file` and `key`, then `record` (the fields around the conversation) and `raw` (the whole message).
+    """
+    from teamnb.frames import logs
+
+    return logs.read(path)

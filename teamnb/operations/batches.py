@@ -1,0 +1,130 @@
+"""Many tasks at once: the rows of `room.map`. A batch is only a list of task ids, and is not itself stored."""
+
+import json
+from typing import NamedTuple
+
+from teamnb.domain.states import STUCK
+from teamnb.operations import assigning, rows, tables, tasks
+from teamnb.operations.assigning import Assigned, Draft, Execution
+from teamnb.operations.declare import Access, operation
+from teamnb.operations.table_columns import UNKNOWN_USAGE
+from teamnb.operations.table_filters import AMONG
+from teamnb.store.transaction import Tx
+
+_OURS = f"id {AMONG} AND +room = ? AND kind = 'task'"
+# Each row's task, with whatever it assigned or set off, however indirectly.
+_SPENT = f"""
+WITH RECURSIVE work(row, id, room) AS (
+    SELECT id, id, room FROM tasks WHERE {_OURS}
+    UNION SELECT row, child.id, child.room FROM work JOIN tasks child ON child.parent = work.id
+), spent AS (
+    SELECT row, sum(c.input_tokens + c.output_tokens) AS tokens, sum(c.cost) AS cost,
+        total({UNKNOWN_USAGE.format("input_tokens")}) AS no_tokens, total({UNKNOWN_USAGE.format("cost")}) AS no_cost
+    FROM work CROSS JOIN runs r ON r.room = work.room AND r.task = work.id
+    CROSS JOIN calls c ON c.room = r.room AND c.run = r.id GROUP BY row
+)
+SELECT total(NOT no_tokens AND tokens NOT NULL), total(CASE WHEN NOT no_tokens THEN tokens END),
+    total(NOT no_cost AND cost NOT NULL), total(CASE WHEN NOT no_cost THEN cost END), count(*) FROM spent
+"""
+
+
+class Target(NamedTuple):
+    """What has to be known before a batch is drafted. `room_for` is how many more tasks the room can take."""
+
+    name: str
+    is_function: bool
+    max_chars: int
+    room_for: int
+
+
+class RowStatus(NamedTuple):
+    """`result` is in its stored form."""
+
+    id: int
+    state: str
+    reason: str | None
+    result: str | None
+
+
+class Spent(NamedTuple):
+    """What the `done` rows used. Tokens and cost are totals over the rows that are counted beside them."""
+
+    done: int
+    with_tokens: int
+    tokens: int
+    with_cost: int
+    cost: float
+    with_calls: int
+
+
+@operation(Access.ASSIGN, writes=False)
+def batch_target(tx: Tx, to: str) -> Target:
+    member = tasks.assignee(tx, to)
+    held = tx.value("SELECT count(*) FROM tasks WHERE room = ? AND kind = 'task'", member.room)
+    is_function = bool(member.spec and member.spec.model is None)
+    return Target(member.name, is_function, tx.settings.max_message_chars, tx.settings.max_tasks - held)
+
+
+@operation(Access.ASSIGN, when_closed=True)
+def batch_submit(tx: Tx, drafts: list[Draft], execution: Execution) -> list[Assigned]:
+    """Assign all of these, or none."""
+    assigned: list[Assigned] = []
+    try:
+        for draft in drafts:
+            assigned.append(assigning.task_submit(tx, draft, execution))
+    except BaseException:
+        # The execution is in memory, where the rollback does not reach. `reached` is only a shortcut.
+        execution.taken.difference_update(each.id for each in assigned)
+        execution.reached.clear()
+        raise
+    return assigned
+
+
+@operation(Access.READ, writes=False)
+def batch_rows(tx: Tx, ids: list[int]) -> list[RowStatus]:
+    """Each task's status, in the order given."""
+    query = f"SELECT id, state, result FROM tasks WHERE {_OURS}"
+    found = {id: (state, result) for id, state, result in tx.cursor(query, json.dumps(ids), tx.actor.room)}
+    why = tables.reasons(tx, [id for id, (state, _) in found.items() if state != "completed"])
+    return [
+        RowStatus(id, found[id][0], why.get(id), found[id][1])
+        if id in found
+        else RowStatus(id, "cancelled", "The room was cleared.", None)
+        for id in ids
+    ]
+
+
+@operation(Access.READ, writes=False)
+def batch_counts(tx: Tx, ids: list[int]) -> dict[str, int]:
+    """How many of these tasks are in each state. One that was cleared away counts as cancelled."""
+    query = f"SELECT state, count(*) FROM tasks WHERE {_OURS} GROUP BY state"
+    counts = dict(tx.all(query, json.dumps(ids), tx.actor.room))
+    gone = len(ids) - sum(counts.values())
+    return counts | ({"cancelled": counts.get("cancelled", 0) + gone} if gone else {})
+
+
+@operation(Access.READ, writes=False)
+def batch_spent(tx: Tx, ids: list[int]) -> Spent:
+    query = f"SELECT id FROM tasks WHERE {_OURS} AND +state IN ('completed', 'needs_help', 'failed')"
+    done = tx.values(query, json.dumps(ids), tx.actor.room)
+    with_tokens, tokens, with_cost, cost, with_calls = tx.one(_SPENT, json.dumps(done), tx.actor.room)
+    return Spent(len(done), int(with_tokens), int(tokens), int(with_cost), cost, with_calls)
+
+
+@operation(Access.ASSIGN)
+def batch_retry(tx: Tx, ids: list[int], advice: str | None = None) -> list[int]:
+    """Give fresh attempts to those that failed, need help or were cancelled, and say which they are."""
+    stuck = [task.id for task in rows.tasks(tx, _OURS, json.dumps(ids), tx.actor.room) if task.state in STUCK]
+    for id in stuck:
+        tasks.task_retry(tx, id, None, advice)
+    return stuck
+
+
+@operation(Access.ASSIGN)
+def batch_cancel(tx: Tx, ids: list[int]) -> int:
+    """Cancel those that are open, and say how many."""
+    query = f"SELECT id FROM tasks WHERE {_OURS} AND +state IN ('waiting', 'queued', 'running')"
+    unfinished = tx.values(query, json.dumps(ids), tx.actor.room)
+    for id in unfinished:
+        tasks.task_cancel(tx, id)
+    return len(unfinished)
