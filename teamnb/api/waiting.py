@@ -19,7 +19,8 @@ from teamnb.store.transaction import Tx
 
 # A kernel notices an interrupt only when the waiting code wakes.
 _TICK = 0.1
-_ENDS = tuple(f"_{state}" for state in ("completed", "needs_help", "failed", "cancelled"))
+# Members that wait are woken when their tasks end here. For all else they share this many looks a second.
+_LOOKS_A_SECOND = 200
 
 
 class Waiter:
@@ -63,18 +64,20 @@ class Waiter:
         return outcome
 
     def _pause(self) -> float:
-        return max(min(_TICK, self._deadline - time.monotonic()), 0)
+        longest = max(_TICK, self._controller.waits.count / _LOOKS_A_SECOND) if self._in_run else _TICK
+        return max(min(longest, self._deadline - time.monotonic()), 0)
 
     @contextmanager
     def _waiting(self) -> Iterator[None]:
         seat = self._seat
         with ExitStack() as stack:
-            self._controller.watchers.add(self._on_change)
-            stack.callback(self._controller.watchers.discard, self._on_change)
+            stack.enter_context(self._controller.waits.following(self._ids or [], self._on_end))
             if self._in_run:
                 stack.enter_context(self._controller.lending_slot(seat.channel, self._blocked_on))
                 self._controller.keeper.activate(seat.id)
             else:
+                self._controller.watchers.add(self._on_change)
+                stack.callback(self._controller.watchers.discard, self._on_change)
                 stack.enter_context(self._as_a_person())
             self._controller.hurry()
             yield
@@ -97,16 +100,17 @@ class Waiter:
             raise
         self._controller.keeper.prune(seat.id)
 
+    def _on_end(self, task: int) -> None:
+        self._open.discard(task)
+        if not self._open:
+            self._look_now()
+
     def _on_change(self, tx: Tx | None) -> None:
         """Called on whichever thread committed, so it only decides whether a look at the store is worth it."""
-        if tx is not None:
-            if not self._open:
-                return
-            self._open.difference_update(event.task for event in tx.events if event.kind.endswith(_ENDS))
-            if self._open:
-                return
-        elif self._in_run or (self._controller.is_busy(self._seat.id) and not self._controller.crash):
-            return
+        if tx is None and (self._controller.crash or not self._controller.is_busy(self._seat.id)):
+            self._look_now()
+
+    def _look_now(self) -> None:
         self._due = True
         self._wake()
 

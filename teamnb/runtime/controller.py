@@ -12,6 +12,7 @@ from teamnb.operations import reports, rows, runs
 from teamnb.operations.channel import Channel
 from teamnb.runtime.background import Background
 from teamnb.runtime.keeper import Keeper
+from teamnb.runtime.waits import Waits
 from teamnb.store.transaction import Tx
 
 _HUB = Actor()
@@ -26,7 +27,7 @@ class Controller:
 
     def __init__(self, stage: Stage) -> None:
         self.stage, self._store = stage, stage.channel.store
-        self.keeper = Keeper(self)
+        self.keeper, self.waits = Keeper(self), Waits()
         self._background = Background(self._main)
         self._loop, self.start, self.soon = self._background.loop, self._background.start, self._background.soon
         # Each is called after a commit, with the transaction, or with None when something else may have changed.
@@ -95,6 +96,7 @@ class Controller:
             if not self._tick_due:
                 self._tick_due = True
                 self.soon(self._tick if tx.actor.run or self.watchers else self._gather)
+        self.waits.note(tx)
         self.notify(tx)
 
     def _mark_ready(self, tx: Tx) -> None:
@@ -186,8 +188,7 @@ class Controller:
         self._mark_ready(tx)
         claims: list[Claim] = []
         self._reported.intersection_update(self.running)
-        slotless = sum(run in self.running for run in {*self._lent, *self._reported})
-        free = tx.settings.max_concurrent_runs + slotless - len(self.running)
+        free = tx.settings.max_concurrent_runs - len(set(self.running).difference(self._lent, self._reported))
         # Lanes take turns, so that one large batch starves nobody.
         while self._ready and len(claims) < free:
             member, isolated = lane = next(iter(self._ready))
