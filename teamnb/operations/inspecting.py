@@ -7,7 +7,7 @@ from teamnb.domain.records import Entry
 from teamnb.operations import contexts, rows
 from teamnb.operations.declare import Access, may_see_inside, operation
 from teamnb.operations.table_columns import EVENTS, ROOM, Column
-from teamnb.operations.table_filters import inside, members_named, rooms_in
+from teamnb.operations.table_filters import inside, members_named, one_in, rooms_in
 from teamnb.operations.tables import Page, page_of
 from teamnb.store.transaction import Tx
 

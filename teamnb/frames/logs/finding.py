@@ -34,16 +34,25 @@ def conversations(records: Iterable[tuple[int, Any]], file: str, barren: list[st
         # A JSON file that is a list of records is read as JSONL would be.
         listed = isinstance(whole, list) and not any(map(is_message, whole))
         for index, record in enumerate(whole if listed else [whole]):
-            inner = [] if is_message(record) and not _BODY.isdisjoint(record) else _within(record, (), 0)
+            inner = [] if _speaks(record) else _within(record, (), 0)
             if inner:
                 found += inner
             elif message := _lone_message(record):
                 # A file with one message to a line is one conversation.
                 found += [loose] * (not loose.messages)
                 loose.messages.append(message)
-            else:
+            elif not _is_empty(record):
                 barren.append(f"{file} line {line}" + f" item {index}" * listed)
     return found
+
+
+def _is_empty(record: Any) -> bool:
+    return all(each == [] for each in record.values()) if isinstance(record, dict) else record == []
+
+
+def _speaks(record: Any) -> bool:
+    """Whether a record is surely a message, and not one that describes a conversation with a `role` of its own."""
+    return is_message(record) and record.get("role", "user") in _ROLES and not _BODY.isdisjoint(record)
 
 
 def _lone_message(record: Any) -> Any:
