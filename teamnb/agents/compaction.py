@@ -1,10 +1,9 @@
 """Summarising the older part of a context with the member's own model."""
 
-from pydantic_ai.messages import ModelRequest, UserPromptPart
-
 from teamnb.agents import guide
-from teamnb.agents.history import History, estimate, response_of, storable, text_of, tokens_in
-from teamnb.agents.requesting import Overflow, Requester
+from teamnb.agents.history import History, estimate, response_of, text_of, tokens_in
+from teamnb.agents.refusals import Overflow
+from teamnb.agents.requesting import Requester
 from teamnb.agents.scene import Halt
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import Entry
@@ -65,18 +64,15 @@ async def _summarise(requester: Requester, record: str, window: int) -> str:
     while at < len(record):
         so_far = f"Your summary so far, to carry over:\n{summary}\n\n" if summary else ""
         text = f"{so_far}The record:\n{record[at : at + size]}\n\nWrite the summary now."
-        prompt = requester.prompt("summary", guide.SUMMARISE, message=text)
         try:
-            response = await requester.ask(prompt, [ModelRequest([UserPromptPart(text)])], prompt.tokens)
+            said = await requester.summary(guide.SUMMARISE, text)
         except Overflow as error:
             if size <= _SMALLEST_PIECE:
                 raise Halt("context_overflow", str(error)) from None
             size = max(min(size, len(record) - at) // 2, _SMALLEST_PIECE)
             summary = excerpt(summary, max(size, 1000))
             continue
-        said = storable(response.text or "").strip()
-        if not said or response.finish_reason == "content_filter":
+        if not said:
             raise Halt("provider_error", "The model gave no summary, so the context was left as it was.")
-        said += " [… cut off at max_tokens]" * (response.finish_reason == "length")
         summary, at = excerpt(said, max(window // 2, 500)), at + size
     return summary

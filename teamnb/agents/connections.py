@@ -22,7 +22,7 @@ _WHOLE_STREAMS: Any = {"openai_chat_streaming_requires_finish_reason": True}
 # What pydantic-ai sends to a server that was given no key.
 _NO_KEY = "api-key-not-set"
 _CACHE_WRITE = 1.25
-_EXAMPLES = "Use 'local', a name such as 'openai:gpt-5' or 'ollama:llama3', or any name with base_url=."
+_EXAMPLES = "Use 'local', a name such as 'openai:gpt-6.1-sol' or 'ollama:llama3', or any name with base_url=."
 
 
 @dataclass
@@ -280,7 +280,8 @@ async def start_embedded(spec: ModelSpec) -> Connection:
             raise SetupError(f"The model {spec.name!r} has not been downloaded. room.resume() fetches it.")
         endpoint = embedded.serve(path)
         # A proxy from the environment must not see what never leaves this machine.
-        client = httpx2.AsyncClient(trust_env=False, timeout=None)
+        # On a connection that is kept alive, llama.cpp drops some streamed requests.
+        client = httpx2.AsyncClient(trust_env=False, timeout=None, headers={"Connection": "close"})
         model = _compatible(endpoint.name, endpoint.base_url, endpoint.api_key, http_client=client)
         secrets.remember(endpoint.api_key)
         return Connection(

@@ -8,6 +8,7 @@ from typing import Any
 import pydantic_core
 from pydantic import ValidationError
 
+from teamnb.agents import python
 from teamnb.agents.contracts import Contract, Rejected, ToolCall, describe_invalid
 from teamnb.agents.offers import Offer
 from teamnb.agents.scene import Halt, describe, traceback_of
@@ -161,6 +162,7 @@ class Dispatcher:
 
     async def accept(self, result: Any, call: int | None) -> str | None:
         """A result's stored form, or None if it went back to the model."""
+        result = python.reported(self.channel, self.contract, result)
         try:
             return await self.contract.accept(result, self.channel.store.settings.max_result_chars, self._calls_made)
         except Rejected as error:

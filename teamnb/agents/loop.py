@@ -3,12 +3,13 @@
 from contextlib import suppress
 from typing import Any
 
-from teamnb.agents import compaction, guide, toolbox
+from teamnb.agents import compaction, guide, python, toolbox
 from teamnb.agents.connections import Connection
 from teamnb.agents.contracts import Rejected
 from teamnb.agents.dispatching import Dispatcher, Settled
 from teamnb.agents.live import LiveContext
-from teamnb.agents.requesting import CannotForce, Overflow, Prompt, Requester
+from teamnb.agents.refusals import CannotForce, Overflow
+from teamnb.agents.requesting import Prompt, Requester
 from teamnb.agents.scene import Halt, Stage
 from teamnb.domain import values
 from teamnb.domain.records import Claim, Ending, Entry
@@ -52,21 +53,27 @@ class _Loop:
                 int(min(size, self.requester.window or size) * _KEPT),
             )
             return Ending("completed", "null")
+        await self._equip()
+        while True:
+            if ending := await self._step(position):
+                return ending
+            if any(call.tool == "guide_read" for call in position.calls):  # That unlocks more tools.
+                await self._equip()
+            position = self._advance()
+
+    async def _equip(self) -> None:
         offers = await toolbox.for_run(self.needs, self.contract.schema)
         self.dispatcher = Dispatcher(self.channel, offers, self.contract, self.limit)
         purpose = "task" if self.claim.task.kind == "task" else "reply"
         self.prompt = self.requester.prompt(purpose, self.instructions, [offer.definition for offer in offers.values()])
-        while True:
-            if ending := await self._step(position):
-                return ending
-            position = self._advance()
 
-    async def _files(self) -> dict[str, Any] | None:
-        if not self.needs.situation.attachments:
-            return None
-        from teamnb.agents import attachments
+    async def _files(self) -> dict[str, Any]:
+        files: dict[str, Any] = {}
+        if self.needs.situation.attachments:
+            from teamnb.agents import attachments
 
-        return await attachments.for_model(self.needs)
+            files = await attachments.for_model(self.needs)
+        return files | {"note": "\n\n".join(filter(None, [files.get("note"), python.briefing(self.needs)]))}
 
     def _advance(self, files: dict[str, Any] | None = None) -> Position:
         position = self.channel.call(contexts.context_advance, self.history.loaded, self.limit, files)

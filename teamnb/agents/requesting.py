@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,19 +13,21 @@ from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.messages import (
     InstructionPart,
     ModelMessage,
+    ModelRequest,
     ModelResponse,
     PartDeltaEvent,
     PartStartEvent,
     TextPart,
     TextPartDelta,
+    UserPromptPart,
 )
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
+from teamnb.agents import refusals
 from teamnb.agents.connections import Connection, price_of
-from teamnb.agents.history import History, estimate
-from teamnb.agents.scene import Halt, Stage, describe
-from teamnb.domain import secrets
+from teamnb.agents.history import History, estimate, storable
+from teamnb.agents.scene import Halt, Stage
 from teamnb.domain.records import Claim
 from teamnb.operations import budgets, calls
 from teamnb.operations.budgets import Quote
@@ -35,18 +37,6 @@ from teamnb.store.transaction import to_json
 # Under a budget every answer needs a cap. If this one cuts an answer off, it is asked for again with more room.
 _USUAL_ANSWER = 4096
 _POLL = 0.1
-
-
-class Overflow(Exception):
-    """The request does not fit the model's window."""
-
-
-class CannotForce(Exception):
-    """The provider will not be told which tool to call."""
-
-
-class _ImagesRefused(Exception):
-    """The request had images in it, and the provider would not take it."""
 
 
 @dataclass
@@ -97,55 +87,51 @@ class Requester:
         )
         self.answer_tokens: int = self._own_cap or min(_USUAL_ANSWER, (self.window or 2**20) // 4)
 
-    def prompt(
-        self,
-        purpose: str,
-        instructions: str,
-        tools: Iterable[ToolDefinition] = (),
-        message: str | None = None,
-        **settings: Any,
-    ) -> Prompt:
+    def prompt(self, purpose: str, instructions: str, tools: Iterable[ToolDefinition] = (), **settings: Any) -> Prompt:
         """A prompt with the member's own settings."""
-        return Prompt(purpose, instructions, list(tools), self._model_settings | settings, message)
+        return Prompt(purpose, instructions, list(tools), self._model_settings | settings)
 
     async def answer(self, prompt: Prompt, tokens: int) -> None:
         """Add the model's next answer to the context. Images that it cannot take are left out from then on."""
         history = self._history
         if not history.has_images:
-            await self.ask(prompt, history.messages, tokens, marks={})
+            await self._ask(prompt, history.messages, tokens, {})
             return
         if self._connection.sees_images:
-            with suppress(_ImagesRefused):
-                await self.ask(prompt, history.messages, tokens, marks={}, images=True)
+            with suppress(refusals.ImagesRefused):
+                await self._ask(prompt, history.messages, tokens, {}, images=True)
                 return
-        await self.ask(prompt, history.without_images(), tokens, marks={"blind": True})
+        await self._ask(prompt, history.without_images(), tokens, {"blind": True})
 
-    async def ask(
-        self,
-        prompt: Prompt,
-        messages: list[ModelMessage],
-        tokens: int,
-        marks: dict[str, Any] | None = None,
-        images: bool = False,
-    ) -> ModelResponse:
-        """Get a response and commit it. With `marks` for its entry, it joins the context."""
-        waited, refusals, wanted = 0.0, 0, self.answer_tokens
+    async def summary(self, instructions: str, message: str) -> str | None:
+        """The answer to a message of its own, or None if the model gave none. It is paid for only once."""
+        prompt = replace(self.prompt("summary", instructions), message=message)
+        if not self._channel.call(calls.call_summary, prompt.setup.digest):
+            await self._ask(prompt, [ModelRequest([UserPromptPart(message)])], prompt.tokens, {})
+        return self._channel.call(calls.call_summary, prompt.setup.digest)
+
+    async def _ask(
+        self, prompt: Prompt, messages: list[ModelMessage], tokens: int, marks: dict[str, Any], images: bool = False
+    ) -> None:
+        """Get a response and commit it, with `marks` in its entry."""
+        waited, limited, wanted = 0.0, 0, self.answer_tokens
         while True:
             await self._wait_for_provider()
             async with self._connection.slots or nullcontext():
                 call, cap = await self._begin(prompt, tokens, wanted)
                 try:
                     response = await self._send(prompt, messages, cap)
-                except exceptions.ModelRateLimitError as error:
-                    refusals += 1
-                    waited += self._back_off(call, error, refusals, waited)
+                except Exception as raised:
+                    error = refusals.last_of(raised)
+                    if not isinstance(error, exceptions.ModelRateLimitError):
+                        raise self._failure(call, error, prompt, images) from None
+                    limited += 1
+                    waited += self._back_off(call, error, limited, waited)
                     continue
-                except Exception as error:
-                    raise self._failure(call, error, "tool_choice" in prompt.settings, images) from None
             cut_by_us = response.finish_reason == "length" and cap is not None and cap != self._own_cap
-            self._record(call, response, None if cut_by_us else marks)
+            self._record(call, None if cut_by_us else marks, response, prompt)
             if not cut_by_us:
-                return response
+                return
             if cap is not None and cap < wanted:
                 self._channel.call(budgets.budget_exhaust)
                 raise Halt("budget")
@@ -160,15 +146,13 @@ class Requester:
                 raise Halt(stop)
             await asyncio.sleep(min(left, 3 * _POLL))
 
-    def _back_off(self, call: int, error: exceptions.ModelRateLimitError, refusals: int, waited: float) -> float:
-        delay = min(2.0 ** (refusals - 1), 30) if error.retry_after is None else max(error.retry_after, 0.05)
+    def _back_off(self, call: int, error: exceptions.ModelRateLimitError, limited: int, waited: float) -> float:
+        delay = min(2.0 ** (limited - 1), 30) if error.retry_after is None else max(error.retry_after, 0.05)
         limit = self._settings.max_rate_limit_wait
         self._channel.call(calls.call_fail, call, "rate_limited", delay)
         if waited + delay > limit:
-            raise Halt(
-                "rate_limit",
-                f"The rate limit would outlast max_rate_limit_wait ({limit:g} s). {self._said(error)}",
-            )
+            said = refusals.said(error, self._connection)
+            raise Halt("rate_limit", f"The rate limit would outlast max_rate_limit_wait ({limit:g} s). {said}")
         quiet_until, provider = self._stage.outfit.quiet_until, self._connection.provider
         quiet_until[provider] = max(quiet_until.get(provider, 0), asyncio.get_running_loop().time() + delay)
         return delay
@@ -212,61 +196,31 @@ class Requester:
             finally:
                 del self._stage.streaming[self._claim.run]
 
-    def _record(self, call: int, response: ModelResponse, marks: dict[str, Any] | None) -> None:
-        used, usage = response.usage, Usage()
-        if used.input_tokens or used.output_tokens:
-            cost = (
-                price_of(response) if self._connection.spec.price_in is None and self._connection.spec.priced else None
-            )
-            cost = self._connection.cost(used.input_tokens, used.output_tokens) if cost is None else cost
-            usage = Usage(used.input_tokens, used.cache_read_tokens, used.output_tokens, cost)
-        answer = None
-        if marks is not None:
+    def _record(self, call: int, marks: dict[str, Any] | None, response: ModelResponse, prompt: Prompt) -> None:
+        """With no `marks`, the response is paid for but not used."""
+        usage = self._usage(response)
+        if marks is None:
+            self._channel.call(calls.call_end, call, usage, None)
+        elif prompt.message:
+            self._channel.call(calls.call_end_summary, call, usage, _summary_in(response))
+        else:
             answer = self._history.answer(response)
-            answer.data.update(marks)
-        self._channel.call(calls.call_end, call, usage, answer)
+            self._channel.call(calls.call_end, call, usage, answer._replace(data=answer.data | marks))
 
-    def _failure(self, call: int, error: Exception, forced: bool, images: bool) -> Exception:
-        """Record a call that failed, and say what it means for the run."""
-        cut_off = isinstance(error, exceptions.ModelConnectionError) and error.phase not in (
-            "pool",
-            "connect",
-        )
-        maybe_billed = cut_off or isinstance(error, TimeoutError) or getattr(error, "in_stream", False)
-        self._channel.call(calls.call_fail, call, "lost" if maybe_billed else "failed")
-        said = self._said(error)
-        if isinstance(error, exceptions.ModelContextWindowExceededError) or "exceed_context_size_error" in said:
-            return Overflow(said)
-        rejected = isinstance(error, exceptions.ModelRequestRejectedError | exceptions.UserError)
-        # Some servers refuse an image with a 404 or a 500, and then only their words tell.
-        if images and ("image" in said.lower() or (rejected and not forced and not isinstance(error, _ACCOUNT_ERRORS))):
-            return _ImagesRefused()
-        if isinstance(error, _ACCOUNT_ERRORS):
-            self._connection.refused = True
-            fix = "Put that right, then add the member again or call room.resume()."
-            return Halt("provider_account", f"The provider refused {self._claim.member.name}'s call. {said} {fix}")
-        if rejected:
-            return CannotForce() if forced else Halt("request_rejected", said)
+    def _usage(self, response: ModelResponse) -> Usage:
+        used, spec = response.usage, self._connection.spec
+        if not (used.input_tokens or used.output_tokens):
+            return Usage()
+        cost = price_of(response) if spec.price_in is None and spec.priced else None
+        cost = self._connection.cost(used.input_tokens, used.output_tokens) if cost is None else cost
+        return Usage(used.input_tokens, used.cache_read_tokens, used.output_tokens, cost)
+
+    def _failure(self, call: int, error: Exception, prompt: Prompt, images: bool) -> Exception:
+        self._channel.call(calls.call_fail, call, "lost" if refusals.maybe_billed(error) else "failed")
         if isinstance(error, TimeoutError):
             silence = self._settings.model_silence_timeout
             return Halt("timeout", f"The model sent nothing for {silence:g} s, which is model_silence_timeout.")
-        if isinstance(error, exceptions.ContentFilterError):
-            return Halt("refused", said)
-        if isinstance(error, exceptions.ModelAPIError | exceptions.UnexpectedModelBehavior):
-            return Halt("provider_error", said)
-        return error
-
-    def _said(self, error: Exception) -> str:
-        """A provider's error in words. Some echo the key, however short."""
-        text, key = describe(error).removeprefix("pydantic_ai.exceptions."), self._connection.key
-        return secrets.redact(text.replace(key, secrets.MASK) if key and len(key) > 3 else text)
-
-
-_ACCOUNT_ERRORS = (
-    exceptions.ModelAuthenticationError,
-    exceptions.ModelQuotaExceededError,
-    exceptions.ModelNotFoundError,
-)
+        return refusals.meaning(error, self._connection, "tool_choice" in prompt.settings, images)
 
 
 def _whole(response: ModelResponse) -> ModelResponse:
@@ -275,6 +229,13 @@ def _whole(response: ModelResponse) -> ModelResponse:
         message = "The provider's response broke off before its end."
         raise exceptions.ModelAPIError(response.model_name or "", message, in_stream=True)
     return response
+
+
+def _summary_in(response: ModelResponse) -> str | None:
+    text = storable(response.text or "").strip()
+    if not text or response.finish_reason == "content_filter":
+        return None
+    return text + " [… cut off at max_tokens]" * (response.finish_reason == "length")
 
 
 def _streams(model: Model) -> bool:

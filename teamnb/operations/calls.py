@@ -55,7 +55,7 @@ def call_begin(tx: Tx, model: str, purpose: str, setup: Setup, last_entry: int, 
         return Permit(stop=hold_up(tx))
     cap = {"max_tokens": reserved.max_output} if reserved.max_output else {}
     id = tx.emit("call_started", run.room, run.task, data={"purpose": purpose, **cap})
-    tx.write("INSERT OR IGNORE INTO setups VALUES (?, ?, ?)", run.room, *setup)
+    tx.write("INSERT OR IGNORE INTO setups (room, digest, data) VALUES (?, ?, ?)", run.room, *setup)
     tx.insert(
         "calls",
         **{
@@ -90,6 +90,21 @@ def call_end(tx: Tx, call: int, usage: Usage, answer: Answer | None) -> None:
             **{"room": run.room, "task": run.task, "run": run.id, "member": run.member, "entry": entry},
             **{"provider_id": provider_id, "tool": tool, "state": "pending", "arguments": arguments},
         )
+
+
+@operation(Access.RUN)
+def call_end_summary(tx: Tx, call: int, usage: Usage, summary: str | None) -> None:
+    """Record the response to a call for a summary, which does not join the context yet."""
+    call_end(tx, call, usage, None)
+    room, digest = tx.one("SELECT room, setup FROM calls WHERE id = ?", call)
+    tx.write("UPDATE setups SET answer = ? WHERE room = ? AND digest = ?", summary, room, digest)
+
+
+@operation(Access.RUN, writes=False)
+def call_summary(tx: Tx, digest: str) -> str | None:
+    """The summary that a call with this setup gave, if one did."""
+    summary: str | None = tx.value("SELECT answer FROM setups WHERE room = ? AND digest = ?", live_run(tx).room, digest)
+    return summary
 
 
 @operation(Access.RUN)

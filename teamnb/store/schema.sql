@@ -215,6 +215,7 @@ CREATE TABLE setups (
     room   INTEGER NOT NULL,
     digest TEXT NOT NULL,
     data   TEXT NOT NULL,
+    answer TEXT,                     -- of a call for a summary, so that a resumed compaction does not pay again
     UNIQUE (room, digest)
 );
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-NAMES = {"responses": "openai:gpt-5", "messages": "anthropic:claude-sonnet-4-5"}
+NAMES = {"responses": "openai:gpt-6.1-sol", "messages": "anthropic:claude-haiku-4-5"}
 
 # The start of a script that is given `json.dumps(model)` as its first argument.
 PRELUDE = """

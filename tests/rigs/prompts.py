@@ -54,6 +54,11 @@ class Request:
         return self.body.get("tool_choice")
 
     @property
+    def closing(self):
+        """Whether it names the tool that must be called."""
+        return isinstance(self.tool_choice, dict)
+
+    @property
     def system(self):
         return "\n".join(content_of(m) for m in self.messages if m["role"] in ("system", "developer"))
 
