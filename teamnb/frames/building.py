@@ -42,8 +42,8 @@ def _categorical(codes: Cells, labels: Iterable[str | None]) -> Any:
     used = np.zeros(len(labels), bool)
     used[codes] = True
     categories = sorted({label for label, occurs in zip(labels, used, strict=True) if occurs and label is not None})
-    place = {label: index for index, label in enumerate(categories)}
-    recoded = np.array([place.get(label or "", -1) if label is not None else -1 for label in labels])[codes]
+    place: dict[str | None, int] = {label: index for index, label in enumerate(categories)}
+    recoded = np.array([place.get(label, -1) for label in labels])[codes]
     return pd.Categorical.from_codes(recoded, pd.Index(categories, dtype=str), validate=False)
 
 

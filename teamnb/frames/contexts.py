@@ -1,6 +1,7 @@
 """A member's context as a frame, and the request of one model call."""
 
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +51,7 @@ def sent(request: CallRequest) -> Sent:
     setup, history = json.loads(request.setup), History()
     # A summary is asked for with one message of its own, in place of the context.
     entries = [Entry(0, None, "user", setup["message"], {})] if "message" in setup else request.entries
-    history.extend(entries, Path("/nonexistent"))
+    history.extend(entries, Path(os.devnull))  # Images are listed, not loaded.
     steps = [(at, *step) for at, step in enumerate(step for entry in history.entries for step in _steps(entry))]
     settings = setup["settings"] | ({"max_tokens": request.max_tokens} if request.max_tokens else {})
     messages = frame_of(STEP, Page(steps, [], [], 0))
@@ -89,7 +90,7 @@ def _steps(entry: Entry) -> Iterator[Step]:
         return
     for part in response_of(entry).parts:
         if isinstance(part, ToolCallPart):
-            arguments = part.args if isinstance(part.args, str) else part.args_as_json_str()
+            arguments = part.args_as_json_str()
             yield "tool_call", f"{part.tool_name}({arguments})", part.tool_name, arguments, None
         elif isinstance(part, TextPart | ThinkingPart):
             yield "assistant" if isinstance(part, TextPart) else "thinking", part.content, None, None, None

@@ -85,9 +85,9 @@ def _record(result: Any) -> Mapping[str, Any]:
 def _bare(value: Any) -> Any:
     if getattr(type(value), "__pydantic_root_model__", False):
         return _bare(value.root)
-    return (
-        value.value if isinstance(value, Enum) else value.item() if isinstance(value, np.number | np.bool_) else value
-    )
+    if isinstance(value, Enum):
+        return value.value
+    return value.item() if isinstance(value, np.number | np.bool_) else value
 
 
 def _column(cells: list[Any], schema: Schema) -> Any:

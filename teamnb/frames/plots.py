@@ -68,7 +68,8 @@ class Plots:
         Filters are those of `frames.calls`.
         """
         one_of(by, ("member", "model", "purpose"), "grouping")
-        calls = self._frames.calls(**{"state": ["running", "completed", "lost"]} | filters)
+        filters.setdefault("state", ["running", "completed", "lost"])  # The others were not billed.
+        calls = self._frames.calls(**filters)
         priced = bool(calls["cost"].notna().any())
         amounts = calls["cost"] if priced else calls["input_tokens"] + calls["output_tokens"]
         totals = amounts.groupby(calls[by], observed=True).agg(["sum", "count", "size"])
