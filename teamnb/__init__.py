@@ -4,7 +4,8 @@ from teamnb.agents.code import tool
 from teamnb.agents.functions import Turn
 from teamnb.api.agent import Agent, Member
 from teamnb.api.batch import Batch
-from teamnb.api.hub import Hub, default_hub, room
+from teamnb.api.hub import Hub, default_hub, join, room
+from teamnb.api.invitation import Invitation
 from teamnb.api.message import Message
 from teamnb.api.outcome import Outcome
 from teamnb.api.request import Request
@@ -22,6 +23,7 @@ __all__ = [
     "Batch",
     "Budget",
     "Hub",
+    "Invitation",
     "Member",
     "Message",
     "NeedsHelp",
@@ -34,6 +36,7 @@ __all__ = [
     "TemporaryError",
     "Turn",
     "default_hub",
+    "join",
     "read_transcript",
     "room",
     "tool",

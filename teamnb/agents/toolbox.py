@@ -10,7 +10,7 @@ from teamnb.agents.offers import Offer
 from teamnb.agents.scene import Stage
 from teamnb.domain import names
 from teamnb.domain.records import Claim
-from teamnb.operations import members, messages, plans, rooms, tasks, teams
+from teamnb.operations import departures, messages, plans, rooms, tasks, teams
 from teamnb.operations.contexts import Situation
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.toolcalls import Gate
@@ -44,7 +44,7 @@ def guide_was_read(tx: Tx) -> bool:
 _TALKING: list[Callable[..., Any]] = [messages.message_send, teams.history_read, teams.room_list, guide_read]
 _LEADING: list[Callable[..., Any]] = [
     *(plans.task_assign, plans.task_wait, plans.task_read, tasks.task_retry, tasks.task_cancel),
-    *(teams.member_add, teams.member_attach, teams.member_update, members.member_remove),
+    *(teams.member_add, teams.member_attach, teams.member_update, departures.member_remove),
     *(teams.room_read, teams.room_create, rooms.room_close),
 ]
 _OPERATIONS = {each.__name__: each for each in (*_TALKING, *_LEADING, teams.team_propose)}

@@ -4,7 +4,6 @@ import atexit
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from teamnb.agents.code import Code
@@ -13,11 +12,10 @@ from teamnb.agents.outfit import Outfit
 from teamnb.agents.scene import Stage
 from teamnb.api.executions import Executions
 from teamnb.domain import secrets
-from teamnb.domain.records import Actor, Holder
-from teamnb.domain.settings import Settings
+from teamnb.domain.records import AgentSpec
+from teamnb.operations import rooms
 from teamnb.operations.channel import Channel
 from teamnb.runtime.controller import Controller
-from teamnb.store.database import Store
 
 _open: list["Engine"] = []
 
@@ -32,15 +30,14 @@ class HandedOut:
 
 
 class Engine:
-    def __init__(self, home: Path, settings: Settings, room_for: Callable[["Engine", Channel], Any], hub: Any) -> None:
-        self.hub = hub
+    def __init__(self, channel: Channel, room_for: Callable[["Engine", Channel], Any], hub: Any) -> None:
         secrets.remember_environment(os.environ)
-        self.store = Store(home, settings, Holder(os.urandom(6).hex()))
-        self.channel = Channel(self.store, Actor())
+        self.channel, self.store, self.hub = channel, channel.store, hub
         self.outfit = Outfit(self.store.holder)
-        self.stage = Stage(
-            self.channel, self.outfit, LiveContexts(settings), lambda channel: room_for(self, channel), {}
-        )
+        contexts = LiveContexts(self.store.settings)
+        self.stage = Stage(channel, self.outfit, contexts, lambda channel: room_for(self, channel), {})
+        # What else must be closed with it, such as a server.
+        self.dependants: list[Callable[[], None]] = []
         self.controller = Controller(self.stage)
         self.executions = Executions()
         self.handed_out: dict[int, HandedOut] = {}
@@ -49,8 +46,9 @@ class Engine:
         _open.append(self)
         atexit.register(self.close)
 
-    def bind(self, agent: int, code: Code, fingerprint: str | None, room: int | None) -> None:
-        self.outfit.bind(agent, code, fingerprint)
+    def bind(self, agent: int, code: Code, spec: AgentSpec, room: int | None) -> None:
+        self.outfit.bind(agent, code, spec.code)
+        self.controller.keeper.specs[agent] = spec
         self.controller.keeper.changed(room)
         # Re-running `hub = Hub()` leaves the earlier hub open, and it must not go on with the earlier closures.
         for other in _open:
@@ -62,11 +60,18 @@ class Engine:
             ):
                 other.controller.keeper.changed()
 
+    def run_every_room(self) -> None:
+        """Run the work of all the open rooms that there are now, and raise any fault from the background."""
+        self.controller.keeper.activate_all(self.channel.call(rooms.open_room_ids))
+        self.controller.raise_crash()
+
     def close(self) -> None:
         if self not in _open:
             return
         _open.remove(self)
         atexit.unregister(self.close)
+        for close in self.dependants:
+            close()
         self.executions.close()
         self.controller.close()
         self.store.close()

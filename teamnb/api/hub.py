@@ -9,23 +9,28 @@ from teamnb.api.agent import Agent
 from teamnb.api.arguments import budget_of, text_of
 from teamnb.api.defining import Options, define
 from teamnb.api.engine import Engine
+from teamnb.api.invitation import Invitation
 from teamnb.api.room import Room
 from teamnb.api.seat import Seat
-from teamnb.domain import names
+from teamnb.domain import letters, names
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import InvalidError
-from teamnb.domain.records import Actor
+from teamnb.domain.records import Actor, Holder
 from teamnb.domain.settings import Settings, load_settings
-from teamnb.operations import members, rooms
+from teamnb.operations import invitations, members, rooms
+from teamnb.operations.channel import Channel, LocalChannel
+from teamnb.store.database import Store
 
 if TYPE_CHECKING:
     from teamnb.board import Board
     from teamnb.frames import HubFrames
+    from teamnb.network.dialing import Credentials
+    from teamnb.network.server import Server
 
 Home = str | os.PathLike[str] | None
 
 
-def _resolve(home: Home) -> Path:
+def resolve_home(home: Home) -> Path:
     if not isinstance(home, str | os.PathLike | None):
         raise InvalidError(f"home= takes the path of a folder, not {type(home).__name__}.")
     return Path(home or os.environ.get("TEAMNB_HOME") or ".teamnb").expanduser().resolve()
@@ -41,8 +46,13 @@ class Hub:
 
     def __init__(self, home: Home = None, **settings: Any) -> None:
         checked = load_settings(settings, os.environ)
-        self._engine = Engine(_resolve(home), checked, lambda engine, channel: Room(Seat(engine, channel)), self)
-        self._call = self._engine.channel.call
+        self._channel = LocalChannel(Store(resolve_home(home), checked, Holder(os.urandom(6).hex())), Actor())
+        self._engine, self._call = self._engine_on(self._channel), self._channel.call
+        self._server: Server | None = None
+        self._joined: dict[Path, Engine] = {}
+
+    def _engine_on(self, channel: Channel) -> Engine:
+        return Engine(channel, lambda engine, channel: Room(Seat(engine, channel)), self)
 
     @property
     def home(self) -> Path:
@@ -61,18 +71,22 @@ class Hub:
         budget: Budget | None = None,
         reuse: bool = True,
         unaddressed: str | None = None,
+        auto_execute: bool | None = None,
     ) -> Room:
         """Open a room, or create it. What is not given stays as it was stored.
 
         Args:
             name: Its name in this hub.
-            goal: What it is for. Every run is told.
+            goal: What it is for. It is shared at once, and every run is told.
             budget: The most it may spend over its whole life.
             reuse: With False, every task runs afresh, even if the same one is stored.
             unaddressed: Who answers a message that names nobody: `"all"` agents, or the `"leader"`.
+            auto_execute: With False, publishing with an assignee only records it, and makes no task.
         """
         goal = None if goal is None else text_of(goal, "The goal")
-        return self._room_of(self._call(rooms.room_open, name, goal, budget_of(budget), unaddressed), reuse)
+        return self._room_of(
+            self._call(rooms.room_open, name, goal, budget_of(budget), unaddressed, auto_execute), reuse
+        )
 
     def _room_of(self, owner: Actor, reuse: bool = True) -> Room:
         return Room(Seat(self._engine, self._engine.channel.acting_as(owner), reuse))
@@ -116,7 +130,7 @@ class Hub:
         )
         with engine.outfit.using(connection):
             id = self._call(members.agent_define, name, spec)
-        engine.bind(id, code, spec.code, None)
+        engine.bind(id, code, spec, None)
         return self._agent(name)
 
     def _agent(self, name: str) -> Agent:
@@ -139,6 +153,56 @@ class Hub:
 
         return board.of_hub(self)
 
+    def serve(self, host: str = "127.0.0.1", port: int = 0) -> "Server":
+        """Let invited members connect, over mutual TLS, while this hub is open. It returns at once.
+
+        Args:
+            host: The address to listen on. `"0.0.0.0"` is every interface.
+            port: With 0, the port that it had last time, or else a free one.
+        """
+        from teamnb.network.server import Server
+
+        if self._server and not self._server.closed:
+            if self._server.listens_on(host, port):
+                return self._server
+            self._server.close()
+        self._server = Server(self._channel, host, port)
+        self._engine.dependants.append(self._server.close)
+        # Leases and deadlines need looking after even while no room of this process's own is running.
+        self._engine.controller.keeper.activate_all([])
+        return self._server
+
+    def join(self, letter: "str | Invitation", *, name: str, address: str | None = None) -> Room:
+        """Ask to join a room. You are `pending`, and can do nothing, until its owner admits you.
+
+        The membership is remembered in this home folder, so the same call later gives the same room.
+
+        Args:
+            letter: A letter from `room.invite()`, or a token from a kernel that shares this home folder.
+            name: What you are called in the room.
+            address: `"host:port"` to connect to, if not the one in the letter, as through a tunnel.
+        """
+        read = letters.read(letter.letter if isinstance(letter, Invitation) else text_of(letter, "The letter"))
+        name = names.clean(name, "member")
+        if read.host is None:
+            return self._room_of(self._call(invitations.invitation_accept, read.secret, name))
+        from teamnb.network import memberships
+
+        return self._room_elsewhere(memberships.enrol(self.home, read, name, address))
+
+    def _room_elsewhere(self, credentials: "Credentials") -> Room:
+        from teamnb.network import client
+
+        assert credentials.identity
+        engine = self._joined.get(credentials.identity)
+        if engine is None or not client.is_usable(engine.store, credentials):
+            if engine:
+                engine.close()
+            engine = self._joined[credentials.identity] = self._engine_on(client.connect(credentials, self.settings))
+            self._engine.dependants.append(engine.close)
+            engine.controller.keeper.passive = self._engine.controller.keeper.passive
+        return Room(Seat(engine, engine.channel))
+
     def close(self) -> None:
         """Stop the controller. Runs in flight go back to their inboxes, and cost no attempt."""
         self._engine.close()
@@ -156,9 +220,9 @@ class Hub:
 _defaults: dict[Path, Hub] = {}
 
 
-def default_hub() -> Hub:
+def default_hub(home: Home = None) -> Hub:
     """The hub that `teamnb.room` uses: the one at `TEAMNB_HOME`, or else at `./.teamnb`."""
-    home = _resolve(None)
+    home = resolve_home(home)
     hub = _defaults.get(home)
     if hub is None or hub._engine.store.closed or hub._engine.store.deleted:
         if hub:
@@ -174,8 +238,15 @@ def room(
     budget: Budget | None = None,
     reuse: bool = True,
     unaddressed: str | None = None,
+    auto_execute: bool | None = None,
 ) -> Room:
-    return default_hub().room(name, goal=goal, budget=budget, reuse=reuse, unaddressed=unaddressed)
+    return default_hub().room(
+        name, goal=goal, budget=budget, reuse=reuse, unaddressed=unaddressed, auto_execute=auto_execute
+    )
 
 
-room.__doc__ = Hub.room.__doc__
+def join(letter: str | Invitation, *, name: str, address: str | None = None) -> Room:
+    return default_hub().join(letter, name=name, address=address)
+
+
+room.__doc__, join.__doc__ = Hub.room.__doc__, Hub.join.__doc__

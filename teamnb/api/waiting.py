@@ -6,13 +6,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from numbers import Real
 
+from teamnb.api.arguments import seconds_of
 from teamnb.api.notices import say
 from teamnb.api.outcome import Outcome
 from teamnb.api.progress import Progress
 from teamnb.api.seat import Seat
-from teamnb.domain.errors import InvalidError, TeamError
+from teamnb.domain.errors import InvalidError, NetworkError, NotAllowedError
 from teamnb.operations import pauses, rooms, standing
 from teamnb.operations.standing import Verdict
 from teamnb.store.transaction import Tx
@@ -27,8 +27,7 @@ class Waiter:
     """One wait: for some tasks, or with None, for the whole room."""
 
     def __init__(self, seat: Seat, ids: list[int] | None, timeout: float | None) -> None:
-        if timeout is not None and not (isinstance(timeout, Real) and float(timeout) >= 0):
-            raise InvalidError(f"timeout={timeout!r}: give a number of seconds, or None to wait as long as it takes.")
+        timeout = seconds_of(timeout)
         self._seat, self._controller = seat, seat.engine.controller
         self._in_run = seat.channel.actor.run
         self._ids = sorted(seat.handed_out.ids) if ids is None and self._in_run else ids
@@ -89,12 +88,15 @@ class Waiter:
         try:
             with self._progress:
                 self._controller.keeper.activate(seat.id, thorough=True)
-                if seat.channel.call(rooms.room_status).paused:
-                    seat.channel.call(pauses.room_resume, by_waiting=True)
+                if seat.channel.call(rooms.room_status).paused == "interrupted":
+                    with suppress(NotAllowedError):
+                        seat.channel.call(pauses.room_resume, by_waiting=True)
                 yield
         except (KeyboardInterrupt, asyncio.CancelledError) as interrupt:
-            seat.channel.call(pauses.room_pause, interrupted=True)
-            say(f"{seat.name!r} is paused: calls in flight finish and none start. room.wait() goes on from here.")
+            # A member who may not pause the room has only stopped waiting.
+            with suppress(NotAllowedError, NetworkError):
+                seat.channel.call(pauses.room_pause, interrupted=True)
+                say(f"{seat.name!r} is paused: calls in flight finish and none start. room.wait() goes on from here.")
             # IPython shows this in place of a traceback through the wait.
             setattr(interrupt, "_render_traceback_", lambda: ["KeyboardInterrupt"])  # noqa: B010
             raise
@@ -116,7 +118,7 @@ class Waiter:
 
     def _poll(self) -> Outcome | None:
         if not self._in_run:
-            self._raise_crash()
+            self._controller.raise_crash()
         started = time.monotonic()
         if not (self._due or started >= min(self._next_look, self._deadline)):
             return None
@@ -153,10 +155,3 @@ class Waiter:
         if self._ids is None:
             return channel.call(standing.standing_of_room, handed_out.since, handed_out.ids)
         return channel.call(standing.standing_of_tasks, self._ids)
-
-    def _raise_crash(self) -> None:
-        crash, self._controller.crash = self._controller.crash, None
-        if isinstance(crash, TeamError):
-            raise crash
-        if crash:
-            raise TeamError(f"The controller failed in the background: {crash!r}. What was stored is safe.") from crash

@@ -1,6 +1,6 @@
 """Slash commands, as `room.command`, `%team`, the board's composer and the command line take them."""
 
-import inspect
+from typing import Any
 
 from teamnb.api.hub import Hub, default_hub
 from teamnb.api.room import Room
@@ -10,7 +10,7 @@ from teamnb.commands.team import Reply
 from teamnb.domain import names
 from teamnb.domain.errors import InvalidError, NotFoundError
 
-__all__ = ["COMMANDS", "Command", "Reply", "find", "needs_room", "run"]
+__all__ = ["COMMANDS", "Command", "Reply", "call", "find", "needs_room", "run"]
 
 _LONGEST = 1_000_000
 
@@ -34,12 +34,8 @@ def find(word: str) -> Command:
     return found
 
 
-def _subject(command: Command) -> str:
-    return next(iter(inspect.signature(command.function).parameters))
-
-
 def needs_room(line: str) -> bool:
-    return _subject(find((line.split() or ["help"])[0])) == "room"
+    return find((line.split() or ["help"])[0]).subject == "room"
 
 
 def run(line: str, room: Room | None = None, hub: Hub | None = None) -> Reply:
@@ -48,11 +44,14 @@ def run(line: str, room: Room | None = None, hub: Hub | None = None) -> Reply:
         raise InvalidError(f"A command is a line of text, such as '/team-status', of at most {_LONGEST:,} characters.")
     word, rest = [*line.split(maxsplit=1), "", ""][:2]
     command = find(word or "help")
-    arguments = command.parse(rest)
+    return call(command, command.parse(rest), room, hub)
+
+
+def call(command: Command, arguments: dict[str, Any], room: Room | None = None, hub: Hub | None = None) -> Reply:
     subject: object = room
-    if _subject(command) == "hub":
+    if command.subject == "hub":
         subject = hub or (room._seat.engine.hub if room else default_hub())
-    elif _subject(command) == "room" and room is None:
+    elif command.subject == "room" and room is None:
         raise InvalidError(f"{command.name} needs a room. Open one with /team-create NAME.")
     answer = command.function(subject, **arguments)
     return answer if isinstance(answer, Reply) else Reply(answer)

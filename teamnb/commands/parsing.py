@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, get_args, get_type_hints
 
-from teamnb.domain import names
 from teamnb.domain.errors import InvalidError
 
 _QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
@@ -33,28 +32,57 @@ class Command(NamedTuple):
     def usage(self) -> str:
         return " ".join([self.name, *map(_shown, self.parameters)])
 
-    def parse(self, line: str) -> dict[str, Any]:
-        options = {
-            each.name.rstrip("_").replace("_", "-"): each for each in self.parameters if each.kind is each.KEYWORD_ONLY
-        }
+    @property
+    def subject(self) -> str:
+        """What it acts on: a `room`, a `hub`, or neither."""
+        return next(iter(inspect.signature(self.function).parameters))
+
+    def _grammar(self) -> tuple[list[inspect.Parameter], dict[str, inspect.Parameter]]:
         words = [each for each in self.parameters if each.kind is not each.KEYWORD_ONLY]
+        return words, {each.name.replace("_", "-"): each for each in self.parameters if each not in words}
+
+    def parse(self, line: str) -> dict[str, Any]:
+        words, options = self._grammar()
         found: dict[str, Any] = {}
         while line := line.strip():
             if (option := _OPTION.match(line)) and (option[1] in options or line.startswith("--")):
-                if option[1] not in options:
-                    raise self._misuse(
-                        f"There is no option --{option[1]}. {names.suggestion(option[1], options, 'Options')}"
-                    )
-                parameter, line = options[option[1]], line[option.end() :]
+                parameter, line = self._option(option[1], options), line[option.end() :]
                 found[parameter.name], line = (
                     (True, line) if parameter.default is False else self._word(line, parameter)
                 )
-            elif not words:
-                raise self._misuse(f"{line[:60]!r} is more than it takes.")
-            else:
+            elif words:
                 parameter = words.pop(0)
                 found[parameter.name], line = self._word(line, parameter) if words else _rest(line, options)
-        if missing := [each.name.upper() for each in words if each.default is each.empty]:
+            else:
+                raise self._misuse(f"{line[:60]!r} is more than it takes.")
+        return self._complete(found)
+
+    def parse_words(self, given: list[str]) -> dict[str, Any]:
+        """The same, for words that a shell has already split and unquoted."""
+        words, options = self._grammar()
+        found: dict[str, Any] = {}
+        plain, rest = [], iter(given)
+        for word in rest:
+            if word.startswith("--") and (option := _OPTION.match(word)) and option[2] in ("", "="):
+                parameter = self._option(option[1], options)
+                found[parameter.name] = parameter.default is False or word[option.end() :] or next(rest, "")
+            else:
+                plain.append(word)
+        if plain and not words:
+            raise self._misuse(f"{plain[0][:60]!r} is more than it takes.")
+        if len(plain) > len(words):
+            plain[len(words) - 1 :] = [" ".join(plain[len(words) - 1 :])]
+        return self._complete(found | {each.name: word for each, word in zip(words, plain, strict=False)})
+
+    def _option(self, name: str, options: dict[str, inspect.Parameter]) -> inspect.Parameter:
+        if name not in options:
+            raise self._misuse(f"There is no option --{name[:60]}.")
+        return options[name]
+
+    def _complete(self, found: dict[str, Any]) -> dict[str, Any]:
+        if missing := [
+            each.name.upper() for each in self.parameters if each.default is each.empty and each.name not in found
+        ]:
             raise self._misuse(f"It needs {' and '.join(missing)}.")
         return {name: self._typed(name, value) for name, value in found.items()}
 
@@ -79,7 +107,7 @@ class Command(NamedTuple):
 
 
 def _shown(parameter: inspect.Parameter) -> str:
-    word = parameter.name.rstrip("_")
+    word = parameter.name
     if parameter.kind is parameter.KEYWORD_ONLY:
         return f"[--{word.replace('_', '-')}{'' if parameter.default is False else ' ' + word.upper()}]"
     return word.upper() if parameter.default is parameter.empty else f"[{word.upper()}]"

@@ -119,7 +119,7 @@ def team_invite(
 ) -> str:
     """Make a single-use letter, or with --token, a reusable token for kernels that share this home folder."""
     invitation = room.invite(role=role, name=name, reusable=token, myself=myself, hours=hours)
-    return f"Invitation {invitation.id}. Whoever has this can ask to join, so keep it out of shared files:\n{invitation.letter}"
+    return f"Invitation {invitation.id}. Whoever has it can ask to join, so do not publish it:\n{invitation.letter}"
 
 
 def team_invitations(room: Room) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from os import PathLike, fspath
 from typing import Any
 
 from teamnb.domain.errors import InvalidError
@@ -21,6 +22,10 @@ def _count(default: int | None, meaning: str, least: int = 1) -> Any:
 
 def _seconds(default: float | None, meaning: str) -> Any:
     return _setting(default, meaning, "float", gt=0)
+
+
+def _text(meaning: str) -> Any:
+    return _setting(None, meaning, "str", min_length=1)
 
 
 @dataclass(slots=True)
@@ -58,6 +63,14 @@ class Settings:
     python_timeout: float = _seconds(120.0, "Seconds one `run_python` execution may take.")
     max_idle_contexts: int = _count(12, "Idle contexts, with their child processes, kept in memory.", 0)
     max_live_contexts: int = _count(64, "Contexts that may have child processes at once.")
+    server_name: str | None = _text(
+        "The name or address by which members reach this hub, if not the one it listens on."
+    )
+    tls_certificate: str | None = _text("A PEM file to serve with, in place of one from the hub's own authority.")
+    tls_key: str | None = _text("The key of `tls_certificate`, if it is in a file of its own.")
+    tls_authority: str | None = _text("The authority that signed `tls_certificate`, unless members' systems trust it.")
+    max_frame_bytes: int = _count(72 * 2**20, "Bytes in one call from a member elsewhere.", 2**16)
+    reconnect_timeout: float = _seconds(60.0, "Seconds a call waits for a hub that cannot be reached.")
     keep_events: int | None = _count(None, "Newest events kept in a room. Unset keeps all.")
     keep_messages: int | None = _count(None, "Newest messages kept in a room. Unset keeps all.")
     keep_runs: int | None = _count(None, "Newest runs kept in a room. Unset keeps all.")
@@ -65,6 +78,8 @@ class Settings:
     def __setattr__(self, name: str, value: object) -> None:
         if name not in _FIELDS:
             raise InvalidError(f"No setting {name!r}. {suggestion(name, _FIELDS, 'Settings')}")
+        if isinstance(value, PathLike):
+            value = fspath(value)
         if value is not _FIELDS[name].default:
             value = _validated(name, value, name)
         object.__setattr__(self, name, value)

@@ -12,9 +12,12 @@ _MEMBERS_SHOWN = 40
 
 
 def presence(tx: Tx, member: MemberRow) -> str:
-    """What a member is up to: working, waiting, offline or idle. A person is simply active."""
-    if member.agent is None or member.state != "active":
+    """An agent is working, waiting, offline or idle. A person is waiting while a question to them is open."""
+    if member.state not in ("active", "idle"):
         return member.state
+    if member.agent is None:
+        asked = "SELECT 1 FROM requests WHERE room = ? AND state = 'open' AND addressee = ?"
+        return "waiting" if tx.one(asked, member.room, member.id) else member.state
     has = "SELECT 1 FROM tasks WHERE room = ? AND state = ? AND member = ?"
     if tx.one(has, member.room, "running", member.id):
         return "working"

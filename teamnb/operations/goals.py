@@ -50,9 +50,8 @@ def check_move(tx: Tx, action: str) -> str:
         raise ConflictError(f"{room.name!r} has no goal. The owner sets one with /team-goal-set.")
     if room.goal_state not in allowed_from:
         hint = _NEXT_STEP.get(room.goal_state, "")
-        raise ConflictError(
-            f"The goal is {room.goal_state}, and `{action}` needs it to be {' or '.join(sorted(allowed_from))}. {hint}".strip()
-        )
+        needed = " or ".join(sorted(allowed_from))
+        raise ConflictError(f"The goal is {room.goal_state}, and `{action}` needs it to be {needed}. {hint}".strip())
     return state
 
 
@@ -65,7 +64,7 @@ def move(tx: Tx, action: str, cause: int | None = None) -> None:
 
 @operation(Access.SPEAK)
 def goal_publish(tx: Tx, kind: Publication, text: str = "", to: str | None = None) -> int | None:
-    """Put news on the timeline. All kinds but decision and update move the goal. With `to`, it is that member's task."""
+    """Put news on the timeline. All but decision and update move the goal. With `to`, it is that member's task."""
     names.one_of(kind, get_args(Publication), "kind of publication")
     rows.check_length(tx, text, "The text")
     assignee = rows.member_named(tx, to) if to else None

@@ -7,7 +7,7 @@ from teamnb.domain import letters, names
 from teamnb.domain.errors import InvalidError, LimitError, NotAllowedError, NotFoundError
 from teamnb.domain.letters import Letter
 from teamnb.domain.records import Actor
-from teamnb.operations import membership, requests, roles, rows
+from teamnb.operations import departures, members, requests, roles, rows
 from teamnb.operations.declare import Access, operation, require_open
 from teamnb.store.transaction import Tx
 
@@ -53,7 +53,10 @@ def invitation_create(
     return Issued(id, letters.write(Letter(secret, *(server or ()))))
 
 
-_STATE = "CASE WHEN revoked THEN 'revoked' WHEN used_by NOT NULL THEN 'used' WHEN expires < ?1 THEN 'expired' ELSE 'open' END"
+_STATE = (
+    "CASE WHEN revoked THEN 'revoked' WHEN used_by NOT NULL THEN 'used'"
+    " WHEN expires < ?1 THEN 'expired' ELSE 'open' END"
+)
 _SELECT = f"SELECT id, kind, {_STATE}, role, name, expires FROM invitations WHERE room = ?2"
 
 
@@ -80,7 +83,7 @@ def invitation_revoke(tx: Tx, invitation: int) -> None:
     tx.emit("invitation_revoked", tx.actor.room, cause=invitation)
     room, member = rows.room(tx), tx.value("SELECT member FROM invitations WHERE id = ?", invitation)
     if member and member not in (room.owner, room.host):
-        membership.depart(tx, rows.member(tx, member), "member_removed")
+        departures.depart(tx, rows.member(tx, member), "member_removed")
 
 
 @operation(Access.HUB)
@@ -115,7 +118,8 @@ def invitation_accept(tx: Tx, secret: str, name: str, key: str | None = None) ->
 def _came_by_token(tx: Tx, room: int, name: str) -> int | None:
     found: int | None = tx.value(
         "SELECT m.id FROM members m JOIN rooms r ON r.id = room WHERE room = ? AND m.folded = ? AND agent IS NULL"
-        " AND m.id != host AND m.state != 'left' AND m.id NOT IN (SELECT member FROM invitations WHERE room = r.id AND member)",
+        " AND m.id != host AND m.state != 'left'"
+        " AND m.id NOT IN (SELECT member FROM invitations WHERE room = r.id AND member)",
         *(room, names.fold(name)),
     )
     return found
@@ -123,7 +127,7 @@ def _came_by_token(tx: Tx, room: int, name: str) -> int | None:
 
 def _knock(tx: Tx, room: int, name: str, role: str, invitation: int) -> int:
     require_open(tx, room)
-    rows.check_place_for(tx, room, name)
+    members.free_name(tx, room, name)
     if tx.value("SELECT count(*) FROM members WHERE room = ? AND state = 'pending'", room) >= tx.settings.max_members:
         raise LimitError(
             "As many are waiting to join this room as max_members allows. Ask its owner to decide on them."

@@ -5,10 +5,18 @@ from typing import NamedTuple
 
 from teamnb.domain import names
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError, NotAllowedError, NotFoundError
-from teamnb.domain.records import AgentSpec, MemberRow, ModelSpec, TaskRow
+from teamnb.domain.records import AgentSpec, MemberRow, ModelSpec
 from teamnb.domain.states import PERMISSIONS
-from teamnb.operations import budgets, pauses, rows, runs, tasks
-from teamnb.operations.declare import Access, operation, require_open
+from teamnb.operations import budgets, pauses, rows
+from teamnb.operations.declare import (
+    Access,
+    is_at_home,
+    may_see_inside,
+    operation,
+    require,
+    require_at_home,
+    require_open,
+)
 from teamnb.store.transaction import Tx
 
 
@@ -18,16 +26,15 @@ class AgentRow(NamedTuple):
     spec: AgentSpec
 
 
-def join(tx: Tx, room: int, name: str, agent: int | None, role: str) -> int:
+def join(tx: Tx, room: int, name: str, agent: int | None, role: str, sponsor: int | None = None) -> int:
     """Make a member. An agent that had left comes back with the same id and context."""
-    if len(rows.members(tx, room)) >= tx.settings.max_members:
-        raise LimitError(f"This room has {tx.settings.max_members} members, which is max_members. Raise that setting.")
+    rows.check_place(tx, room)
     earlier = tx.one("SELECT id, agent FROM members WHERE room = ? AND folded = ?", room, names.fold(name))
     event = tx.emit("member_added", room, data={"name": name, "role": role})
     if agent and earlier and earlier[1] == agent:
         tx.update("members", earlier[0], name=name, role=role, state="active")
         return int(earlier[0])
-    _free_name(tx, room, name)
+    free_name(tx, room, name)
     tx.insert(
         "members",
         id=event,
@@ -37,12 +44,13 @@ def join(tx: Tx, room: int, name: str, agent: int | None, role: str) -> int:
         folded=names.fold(name),
         role=role,
         state="active",
+        sponsor=sponsor,
     )
     tx.insert("marks", member=event)
     return event
 
 
-def _free_name(tx: Tx, room: int, name: str) -> None:
+def free_name(tx: Tx, room: int, name: str) -> None:
     """Let a name that only a former member has be used again."""
     taken = "SELECT 1 FROM members WHERE room = ? AND folded = ? AND state NOT IN ('left', 'denied')"
     if tx.one(taken, room, names.fold(name)):
@@ -54,13 +62,21 @@ def _define(tx: Tx, room: int, name: str, spec: AgentSpec) -> int:
     """Create or update the agent of that name in a room, or with room 0, in the hub."""
     _check_spec(tx, spec)
     id = tx.value("SELECT id FROM agents WHERE room = ? AND folded = ?", room, names.fold(name))
-    if id:
+    if id and _is_callers(tx, id):
         redefine(tx, id, spec)
         return int(id)
+    # An agent of that name that another person brought has left, and its context stays its own.
+    tx.write("UPDATE agents SET folded = ' ' || id WHERE id = ?", id)
     if tx.value("SELECT count(*) FROM agents") >= tx.settings.max_agents:
         raise LimitError(f"This hub has {tx.settings.max_agents:,} agents, which is max_agents. Raise that setting.")
     id = tx.emit("agent_created", 0, data={"name": name})
     return tx.insert("agents", id=id, room=room, name=name, folded=names.fold(name), spec=rows.spec_to_json(spec))
+
+
+def _is_callers(tx: Tx, agent: int) -> bool:
+    """Whether an agent works on the caller's machine, with their keys."""
+    sponsor = tx.value("SELECT sponsor FROM members WHERE agent = ?", agent)
+    return is_at_home(tx) if sponsor is None else sponsor == tx.actor.member
 
 
 def _check_spec(tx: Tx, spec: AgentSpec) -> None:
@@ -74,10 +90,11 @@ def redefine(tx: Tx, agent: int, spec: AgentSpec) -> None:
     before = rows.spec_from_json(stored)
     changed = before != spec
     if changed:
+        _require_callers(tx, agent)
         if home:
             require_open(tx, home)
         tx.update("agents", agent, spec=rows.spec_to_json(spec))
-        if before.model and spec.model and before.model != spec.model:
+        if is_at_home(tx) and before.model and spec.model and before.model != spec.model:
             _move_borrowers(tx, before.model, spec.model)
     for id in tx.values("SELECT id FROM members WHERE agent = ? AND state != 'left'", agent):
         member = rows.member(tx, id)
@@ -87,6 +104,12 @@ def redefine(tx: Tx, agent: int, spec: AgentSpec) -> None:
         if spec.model:
             # Keys are not stored, so even an unchanged definition may come with a new one.
             pauses.lift(tx, member.room, "model")
+
+
+def _require_callers(tx: Tx, agent: int) -> None:
+    if not _is_callers(tx, agent):
+        name = tx.value("SELECT name FROM agents WHERE id = ?", agent)
+        raise NotAllowedError(f"{name!r} runs on another person's machine, and only they may change what it is.")
 
 
 def _move_borrowers(tx: Tx, old: ModelSpec, new: ModelSpec) -> None:
@@ -137,25 +160,39 @@ def check_grant(tx: Tx, spec: AgentSpec) -> None:
         )
 
 
-@operation(Access.MANAGE, when_closed=True)
+@operation(Access.ASSIGN, when_closed=True)
 def member_define(tx: Tx, name: str, spec: AgentSpec, role: str | None = None, leader: bool = False) -> MemberRow:
     """Add an agent of this room alone, or update the one with this name."""
     name = names.clean(name, "member")
+    if leader or is_at_home(tx):
+        require(tx, Access.MANAGE, "add a leader" if leader else "add or change the room's own agents")
+    if not is_at_home(tx):
+        _check_guests(tx, spec)
     check_grant(tx, spec)
     if kept := _as_agents_left_it(tx, name):
-        return kept
+        return as_shown(tx, kept)
     present = rows.members_by_name(tx, tx.actor.room).get(names.fold(name))
     if present and tx.value("SELECT room FROM agents WHERE id = ?", present.agent) != tx.actor.room:
         what = "a person" if present.agent is None else "a lasting agent; change it with hub.agent(...)"
         raise ConflictError(f"{present.name!r} in {rows.room(tx).name!r} is {what}. Or choose another name.")
     if present and present.spec:
+        _require_callers(tx, present.agent or 0)
         check_grant(tx, present.spec)
     return seat(tx, name, _define(tx, tx.actor.room, name, spec), role, leader)
+
+
+def _check_guests(tx: Tx, spec: AgentSpec) -> None:
+    if rows.caller(tx).agent:
+        require_at_home(tx, "create agents")
+    # Only a process that holds an agent's code runs it, which keeps a guest's agents off the hub's machine and keys.
+    if spec.code is None or spec.borrows_from:
+        raise NotAllowedError("A guest's agent runs in the guest's own kernel. Add it there, with room.add(...).")
 
 
 @operation(Access.MANAGE, when_closed=True)
 def member_seat(tx: Tx, agent: str, role: str | None = None, leader: bool = False) -> MemberRow:
     """Bring a lasting agent into this room."""
+    require_at_home(tx, "bring in the hub's lasting agents")
     found = lasting_agent(tx, agent)
     check_grant(tx, found.spec)
     return _as_agents_left_it(tx, found.name) or seat(tx, found.name, found.id, role, leader)
@@ -181,7 +218,7 @@ def seat(tx: Tx, name: str, agent: int, role: str | None, leader: bool) -> Membe
     id = next((each.id for each in rows.members(tx) if each.agent == agent), None)
     if id is None:
         require_open(tx)
-        id = join(tx, room.id, name, agent, role or "contributor")
+        id = join(tx, room.id, name, agent, role or "contributor", None if is_at_home(tx) else tx.actor.member)
     elif role and role != rows.member(tx, id).role:
         require_open(tx)
         tx.update("members", id, role=role)
@@ -201,9 +238,9 @@ def leader_find(tx: Tx) -> str | None:
     if leader := rows.room(tx).leader:
         return rows.member(tx, leader).name
     if present := rows.members_by_name(tx, tx.actor.room).get("leader"):
-        return seat(tx, present.name, _agent_named(tx, "leader").agent or 0, None, leader=True).name
+        return seat(tx, present.name, agent_named(tx, "leader").agent or 0, None, leader=True).name
     models = [each.agent for each in rows.members(tx) if each.spec and each.spec.model and each.sponsor is None]
-    if not models:
+    if not models or not is_at_home(tx):
         return None
     like = stored_spec(tx, models[0])
     return member_define(
@@ -225,7 +262,7 @@ def _checked_role(tx: Tx, role: str) -> str:
     return role
 
 
-def _agent_named(tx: Tx, name: str) -> MemberRow:
+def agent_named(tx: Tx, name: str) -> MemberRow:
     member = rows.member_named(tx, name)
     if member.spec is None:
         raise InvalidError(f"{member.name!r} is a person, not an agent.")
@@ -240,7 +277,7 @@ def member_rename(tx: Tx, name: str, new_name: str) -> None:
         raise NotAllowedError(f"{member.name!r} is a person, whom only the owner may rename.")
     folded = names.fold(new_name)
     if folded != names.fold(member.name):
-        _free_name(tx, member.room, new_name)
+        free_name(tx, member.room, new_name)
         tx.write("UPDATE agents SET folded = ' ' || id WHERE room = ? AND folded = ?", member.room, folded)
     tx.update("members", member.id, name=new_name, folded=folded)
     tx.write(
@@ -253,47 +290,19 @@ def member_rename(tx: Tx, name: str, new_name: str) -> None:
     tx.emit("member_updated", member.room, data={"member": member.id, "name": new_name, "was": member.name})
 
 
-@operation(Access.MANAGE)
-def member_interrupt(tx: Tx, name: str) -> None:
-    """Cancel what a member is doing now."""
-    for run in runs.live_runs(tx, "member = ? AND id IS NOT ?", _agent_named(tx, name).id, tx.actor.run):
-        runs.cancel(tx, rows.task(tx, run.task), f"It was interrupted by {rows.caller(tx).name}.")
-
-
-@operation(Access.MANAGE)
-def member_remove(tx: Tx, name: str, reassign_to: str | None = None, interrupt: bool = True) -> None:
-    """Remove a member. Its open tasks go to `reassign_to`, or are cancelled."""
-    member = _agent_named(tx, name)
-    heir = tasks.assignee(tx, reassign_to) if reassign_to else None
-    if member.id in (tx.actor.member, heir and heir.id):
-        raise InvalidError(f"{member.name!r} cannot be removed by itself, or take over its own tasks.")
-    tx.update("members", member.id, state="left")
-    if rows.room(tx).leader == member.id:
-        tx.update("rooms", member.room, leader=None)
-    tx.emit("member_removed", member.room, data={"member": member.id, "name": member.name})
-    states = "'waiting', 'queued', 'needs_help'" + ", 'running'" * interrupt
-    for task in rows.tasks(tx, f"room = ? AND state IN ({states}) AND member = ? ORDER BY id", member.room, member.id):
-        _release(tx, rows.task(tx, task.id), heir, f"{member.name} was removed from the room.")
-
-
-def _release(tx: Tx, task: TaskRow, heir: MemberRow | None, why: str) -> None:
-    """Pass on, or cancel, one piece of a removed member's work."""
-    if task.kind == "discussion" and task.pending:
-        # The next speaker still waits for the one before.
-        before = tx.value("SELECT prerequisite FROM dependencies WHERE task = ?", task.id)
-        tx.write("UPDATE dependencies SET prerequisite = ? WHERE prerequisite = ?", before, task.id)
-    passes_on = heir is not None and task.kind == "task"
-    # A task that is only handed over is no news to whoever waits for it.
-    if not passes_on or task.state == "running" or task.waits_for == "tasks":
-        runs.cancel(tx, task, why)
-    if heir and passes_on:
-        tx.woken[heir.id] = None
-        tasks.begin_again(tx, rows.task(tx, task.id), heir)
-
-
 @operation(Access.READ, writes=False)
 def member_rows(tx: Tx) -> list[MemberRow]:
-    return rows.members(tx)
+    return [as_shown(tx, each) for each in rows.members(tx)]
+
+
+def as_shown(tx: Tx, member: MemberRow) -> MemberRow:
+    """A member without what is private to it, unless the caller may see that."""
+    if member.spec is None or may_see_inside(tx, member):
+        return member
+    model = member.spec.model and ModelSpec(member.spec.model.name)
+    return member._replace(
+        spec=AgentSpec(description=member.spec.description, model=model, permission=member.spec.permission)
+    )
 
 
 @operation(Access.READ, writes=False)
@@ -301,4 +310,4 @@ def member_read(tx: Tx, member: int) -> MemberRow:
     found = rows.member(tx, member)
     if found.room != tx.actor.room:
         raise NotFoundError(f"No member {member} in {rows.room(tx).name!r}.")
-    return found
+    return as_shown(tx, found)

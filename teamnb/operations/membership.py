@@ -4,16 +4,10 @@ from typing import Literal, NamedTuple
 
 from teamnb.domain import names
 from teamnb.domain.errors import ConflictError, InvalidError, NotFoundError
-from teamnb.domain.records import MemberRow
-from teamnb.operations import decisions, goals, members, requests, rooms, rows
-from teamnb.operations.declare import Access, operation
+from teamnb.domain.records import Actor
+from teamnb.operations import decisions, goals, requests, rooms, rows
+from teamnb.operations.declare import Access, is_at_home, operation
 from teamnb.store.transaction import Tx
-
-# Every table that has a `room` column, but the ledger.
-ROOM_TABLES = (
-    *("spending", "members", "tasks", "chains", "links", "runs", "entries", "setups", "calls", "tool_calls"),
-    *("failures", "requests", "messages", "roles"),
-)
 
 
 class Membership(NamedTuple):
@@ -64,28 +58,6 @@ def member_state(tx: Tx, state: Literal["idle", "active"]) -> None:
         decisions.move_member(tx, member, state, f"member_{state}")
 
 
-@operation(Access.ANYONE, when_closed=True)
-def room_leave(tx: Tx) -> None:
-    """Leave the room, with the agents you brought."""
-    member = rows.caller(tx)
-    if member.role == "owner":
-        raise ConflictError("The owner leaves only after handing the room over: room.hand_over(member).")
-    depart(tx, member, "member_left")
-
-
-def depart(tx: Tx, member: MemberRow, event: str) -> None:
-    if member.state in ("left", "denied"):
-        return
-    if member.agent:
-        members.unseat(tx, member, interrupt=False)
-        return
-    for agent in rows.members(tx):
-        if agent.sponsor == member.id:
-            members.unseat(tx, agent)
-    decisions.move_member(tx, member, "left", event)
-    requests.withdraw_of(tx, member)
-
-
 @operation(Access.OWNER, when_closed=True)
 def room_hand_over(tx: Tx, to: str) -> None:
     """Make another person the owner. You become a supervisor."""
@@ -126,25 +98,24 @@ def room_archive(tx: Tx) -> None:
 def room_destroy(tx: Tx) -> None:
     """Delete the room and all its records, and revoke its invitations."""
     room = rows.room(tx)
-    rooms.cancel_open_work(tx, "The room was destroyed.")
-    # Work in other rooms must not be left pointing at what is about to go.
-    rooms.detach_from_other_rooms(tx)
+    rooms.erase_work(tx, "The room was destroyed.")
     of_members = "IN (SELECT id FROM members WHERE room = ?1)"
     for table, where in (
-        ("dependencies", "prerequisite IN (SELECT id FROM tasks WHERE room = ?1)"),
-        ("entries", f"member {of_members}"),
         ("marks", f"member {of_members}"),
         ("holds", f"member {of_members}"),
         ("relays", f"sender {of_members} OR recipient {of_members}"),
         ("links", "other = ?1"),
-        ("invitations", "room = ?1"),
-        ("events", "room = ?1"),
     ):
         tx.write(f"DELETE FROM {table} WHERE {where}", room.id)
     own = "room = ?1 AND NOT EXISTS (SELECT 1 FROM members WHERE agent = agents.id AND members.room != ?1)"
     tx.write(f"DELETE FROM agents WHERE {own}", room.id)
-    for table in ROOM_TABLES:
+    for table in ("spending", "runs", "calls", "roles", "invitations", "events"):
         tx.write(f"DELETE FROM {table} WHERE room = ?", room.id)
+    # Other rooms' records may name its members, so each stays as a bare id.
+    tx.write(
+        "UPDATE members SET room = 0, agent = NULL, name = '(gone)', folded = ' ' || id, state = 'left' WHERE room = ?",
+        room.id,
+    )
     tx.write("UPDATE rooms SET parent = NULL, paused = 'asked', pause_reason = ? WHERE parent = ?", _ORPHANED, room.id)
     tx.write("DELETE FROM rooms WHERE id = ?", room.id)
     tx.events.clear()
@@ -153,3 +124,26 @@ def room_destroy(tx: Tx) -> None:
 
 
 _ORPHANED = "The room whose budget it shared was destroyed. room.resume() goes on without one."
+
+
+@operation(Access.HUB, writes=False)
+def room_names(tx: Tx) -> list[str]:
+    return tx.values("SELECT name FROM rooms ORDER BY id")
+
+
+@operation(Access.HUB, writes=False)
+def seat_find(tx: Tx, room: str, name: str | None) -> Actor:
+    """Whom this home folder's user acts as in a room: themselves, or a person who joined it under `name`."""
+    found = rows.room_named(tx, room)
+    if name is None:
+        return Actor(found.id, found.host)
+    people = dict(tx.all("SELECT name, id FROM members WHERE room = ? AND agent IS NULL ORDER BY id", found.id))
+    id = next((id for each, id in reversed(people.items()) if names.fold(each) == names.fold(name)), None)
+    if id is None:
+        raise NotFoundError(f"Nobody joined {found.name!r} as {name!r}. {names.suggestion(name, people, 'People')}")
+    return Actor(found.id, id)
+
+
+@operation(Access.READ, writes=False)
+def is_guest(tx: Tx) -> bool:
+    return not is_at_home(tx)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
 from teamnb.domain import secrets
-from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
+from teamnb.domain.errors import ConflictError, InvalidError, NotFoundError
 from teamnb.domain.mentions import EVERYONE, mentions
 from teamnb.domain.names import fold
 from teamnb.domain.records import MemberRow
 from teamnb.operations import chains, inbox, pauses, requests, rows
-from teamnb.operations.declare import Access, operation, require_open
+from teamnb.operations.declare import Access, operation, require_at_home, require_open
 from teamnb.operations.inbox import Chain, Delivery
 from teamnb.store.transaction import Tx
 
@@ -101,17 +101,10 @@ def _recipients(tx: Tx, sender: MemberRow, text: str, to: Sequence[str]) -> list
     return list(found.values())
 
 
-def require_reach(tx: Tx) -> None:
-    """A guest was let into one room, and so were the agents that a guest brought."""
-    member = rows.caller(tx)
-    if member.sponsor or (member.agent is None and member.role != "owner"):
-        raise NotAllowedError(f"{member.name!r} is a guest in {rows.room(tx).name!r}, and cannot reach other rooms.")
-
-
 def _elsewhere(tx: Tx, name: str) -> MemberRow:
     """A member of another room, written `room/member`. Either name may itself hold a slash."""
     if "/" in name:
-        require_reach(tx)
+        require_at_home(tx, "reach other rooms")
     found = []
     for at in (index for index, character in enumerate(name[:250]) if character == "/"):
         if room := tx.value("SELECT id FROM rooms WHERE folded = ?", fold(name[:at])):
@@ -230,7 +223,7 @@ def _message(tx: Tx, id: int, time: float, sender: int, to: str | None, text: st
 def address(tx: Tx, member_id: int) -> str:
     """A member's name as the caller would write it: `room/member` for one of another room."""
     member = rows.member(tx, member_id)
-    return member.name if member.room == tx.actor.room else f"{rows.room(tx, member.room).name}/{member.name}"
+    return member.name if member.room in (0, tx.actor.room) else f"{rows.room(tx, member.room).name}/{member.name}"
 
 
 @operation(Access.READ, writes=False)

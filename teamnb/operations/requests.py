@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from teamnb.domain import values
 from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
-from teamnb.domain.records import TaskRow
-from teamnb.operations import inbox, rows
+from teamnb.domain.records import MemberRow, TaskRow
+from teamnb.operations import decisions, inbox, rows
 from teamnb.operations.declare import Access, allowed, operation
 from teamnb.operations.transitions import move
 from teamnb.store.transaction import Tx, to_json
@@ -38,14 +38,16 @@ def open_request(tx: Tx, kind: str, text: str, task: int | None = None, **column
 
 
 def _places(tx: Tx) -> str:
-    """The owner also answers for the rooms that agents made from this one."""
+    """The host also answers for the rooms that agents made from this one."""
     room = rows.room(tx)
-    return to_json(rows.family(tx, room.id) if tx.actor.member == room.owner else [room.id])
+    return to_json(rows.family(tx, room.id) if tx.actor.member == room.host else [room.id])
 
 
 def _decides(tx: Tx, request: int) -> bool:
     """A question is for the one asked. A call is for the person who brought the agent, or else who runs the room."""
     room, asker, addressee = tx.one("SELECT room, asker, addressee FROM requests WHERE id = ?", request)
+    if decisions.is_the_owners(tx, request):
+        return tx.actor.member == rows.room(tx, room).owner
     if addressee:
         return bool(addressee == (tx.actor.member if room == tx.actor.room else rows.room(tx, room).owner))
     sponsor = asker and rows.member(tx, asker).sponsor
@@ -54,7 +56,7 @@ def _decides(tx: Tx, request: int) -> bool:
 
 def _as_shown(tx: Tx, row: RequestRow) -> RequestRow:
     """A tool call is private to its member and to whoever decides on it."""
-    if row.tool is None or row.asker == rows.caller(tx).name or _decides(tx, row.id):
+    if row.task is None or row.tool is None or row.asker == rows.caller(tx).name or _decides(tx, row.id):
         return row
     return row._replace(tool=None, arguments=None, answer=None, text=f"{row.asker} waits for a decision.")
 
@@ -90,6 +92,10 @@ def _still_open(tx: Tx, request: int, question: bool) -> RequestRow:
 def request_approve(tx: Tx, request: int, arguments: dict[str, Any] | None = None) -> None:
     """Allow one call, once, with the arguments shown or with edited ones."""
     _require_decider(tx, _still_open(tx, request, question=False))
+    if decisions.is_the_owners(tx, request):
+        if arguments is not None:
+            raise InvalidError(f"Request {request} has no arguments to edit. Approve it as it is, or deny it.")
+        decisions.apply(tx, request, approved=True)
     edited = {} if arguments is None else {"arguments": to_json(arguments)}
     note = None if arguments is None else f"The person changed the arguments to {edited['arguments']}."
     _close(tx, request, "approved", None, state="approved", shown=note, **edited)
@@ -103,6 +109,8 @@ def request_deny(tx: Tx, request: int, why: str = "") -> None:
     row = _still_open(tx, request, question=request_read(tx, request).kind == "question")
     _require_decider(tx, row)
     rows.check_length(tx, why, "The reason")
+    if decisions.is_the_owners(tx, request):
+        decisions.apply(tx, request, approved=False)
     _refuse(tx, request, f"{rows.caller(tx).name} declined. {why}".strip(), why)
 
 
@@ -123,6 +131,8 @@ def _require_decider(tx: Tx, row: RequestRow) -> None:
         return
     if row.kind == "question":
         raise NotAllowedError(f"Question {row.id} was put to {row.to!r}, and only they can answer it.")
+    if decisions.is_the_owners(tx, row.id):
+        raise NotAllowedError(f"Request {row.id} is for the room's owner to decide.")
     raise NotAllowedError(
         f"Request {row.id} is for the person who brought {row.asker!r} to decide, or else for {Access.DECIDE.value}."
     )
@@ -165,6 +175,15 @@ def close_question(tx: Tx, delivery: TaskRow, outcome: str, text: str) -> None:
             _answer(tx, request, text)
         else:
             _refuse(tx, request, f"No answer came. {text}", text, outcome)
+
+
+def withdraw_of(tx: Tx, person: MemberRow) -> None:
+    """End the requests of a person who has left, and the questions put to them."""
+    theirs = "SELECT id FROM requests WHERE room = ?1 AND state = 'open' AND ?2 IN (asker, addressee)"
+    for request in tx.values(theirs, person.room, person.id):
+        if tx.value("SELECT tool FROM requests WHERE id = ?", request) == decisions.ROLE_PROPOSAL:
+            decisions.apply(tx, request, approved=False)
+        _refuse(tx, request, f"No answer came. {person.name} has left.", f"{person.name} has left.", "withdrawn")
 
 
 def expire(tx: Tx) -> None:

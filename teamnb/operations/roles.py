@@ -82,7 +82,7 @@ def _proposal(tx: Tx, name: str) -> int:
     asked = dict(
         tx.all(
             "SELECT json_extract(arguments, '$.name'), id FROM requests WHERE room = ? AND state = 'open' AND tool = ?"
-            " AND tool_call IS NULL",
+            " AND task IS NULL",
             *(tx.actor.room, decisions.ROLE_PROPOSAL),
         )
     )

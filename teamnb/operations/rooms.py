@@ -7,8 +7,8 @@ from teamnb.domain import names
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError
 from teamnb.domain.records import Actor, Ending, ModelSpec, RoomRow
-from teamnb.operations import budgets, inbox, members, pauses, rows, runs
-from teamnb.operations.declare import Access, operation, require_open
+from teamnb.operations import budgets, decisions, goals, inbox, members, pauses, rows, runs
+from teamnb.operations.declare import Access, is_at_home, operation, require, require_at_home, require_open
 from teamnb.store.transaction import Tx, to_json
 
 OWNER_NAME = "owner"
@@ -17,18 +17,25 @@ _UNSETTLED = "state IN ('waiting', 'queued', 'running', 'needs_help')"
 
 @operation(Access.HUB)
 def room_open(
-    tx: Tx, name: str, goal: str | None = None, budget: Budget | None = None, unaddressed: str | None = None
+    tx: Tx,
+    name: str,
+    goal: str | None = None,
+    budget: Budget | None = None,
+    unaddressed: str | None = None,
+    auto_execute: bool | None = None,
 ) -> Actor:
-    """Find or create a room. Returns its owner, to act as."""
+    """Find or create a room. Returns its host, to act as."""
     name = names.clean(name, "room")
     id = tx.value("SELECT id FROM rooms WHERE folded = ?", names.fold(name)) or create(tx, name)
-    tx.actor = Actor(id, rows.room(tx, id).owner)
+    tx.actor = Actor(id, rows.room(tx, id).host)
     if goal is not None:
-        goal_set(tx, goal)
+        goals.declare(tx, goal)
     if budget is not None:
         budgets.budget_set(tx, **vars(budget))
     if unaddressed is not None:
-        room_route(tx, unaddressed)
+        _set_option(tx, "unaddressed", names.one_of(unaddressed, ("all", "leader"), "value for unaddressed"))
+    if auto_execute is not None:
+        _set_option(tx, "auto_execute", bool(auto_execute))
     return tx.actor
 
 
@@ -44,7 +51,7 @@ def create(tx: Tx, name: str, parent: int | None = None) -> int:
 
 @operation(Access.HUB)
 def chat_open(tx: Tx, agent: str) -> Actor:
-    """Find or create a lasting agent's one-to-one room. Returns its owner, to act as."""
+    """Find or create a lasting agent's one-to-one room. Returns its host, to act as."""
     found = members.lasting_agent(tx, agent)
     id = tx.value("SELECT id FROM rooms WHERE direct = ? AND state NOT IN ('completed', 'archived')", found.id)
     if id is None:
@@ -52,7 +59,7 @@ def chat_open(tx: Tx, agent: str) -> Actor:
         tx.update("rooms", id, direct=found.id)
     if all(each.agent != found.id for each in rows.members(tx, id)):
         members.join(tx, id, found.name, found.id, "contributor")
-    return Actor(id, rows.room(tx, id).owner)
+    return Actor(id, rows.room(tx, id).host)
 
 
 def free_name(tx: Tx, wanted: str) -> str:
@@ -62,35 +69,36 @@ def free_name(tx: Tx, wanted: str) -> str:
 
 @operation(Access.HUB, writes=False)
 def room_owners(tx: Tx) -> list[Actor]:
-    return [Actor(*row) for row in tx.all("SELECT id, owner FROM rooms ORDER BY id")]
+    return [
+        Actor(*row)
+        for row in tx.all(
+            "SELECT id, host FROM rooms r WHERE (SELECT state FROM members WHERE id = r.host) != 'left' ORDER BY id"
+        )
+    ]
+
+
+@operation(Access.HUB, writes=False)
+def open_room_ids(tx: Tx) -> list[int]:
+    return tx.values("SELECT id FROM rooms WHERE state NOT IN ('completed', 'archived')")
 
 
 @operation(Access.READ, writes=False)
 def room_status(tx: Tx) -> RoomRow:
-    return rows.room(tx)
+    room = rows.room(tx)
+    return room if is_at_home(tx) else room._replace(model=None)
 
 
-@operation(Access.OWNER, when_closed=True)
-def goal_set(tx: Tx, goal: str) -> None:
-    """Say what the room is for. Every run is told."""
-    if goal != rows.room(tx).goal:
-        require_open(tx)
-        rows.check_length(tx, goal, "The goal")
-        tx.update("rooms", tx.actor.room, goal=goal)
-        tx.emit("goal_set", tx.actor.room, data={"text": goal})
-
-
-@operation(Access.OWNER, when_closed=True)
-def room_route(tx: Tx, unaddressed: str) -> None:
-    """Choose who answers a person's message that names nobody."""
-    if names.one_of(unaddressed, ("all", "leader"), "value for unaddressed") != rows.room(tx).unaddressed:
-        tx.update("rooms", tx.actor.room, unaddressed=unaddressed)
-        tx.emit("room_updated", tx.actor.room, data={"unaddressed": unaddressed})
+def _set_option(tx: Tx, name: str, value: object) -> None:
+    if value != getattr(rows.room(tx), name):
+        require(tx, Access.OWNER, f"change {name}")
+        tx.update("rooms", tx.actor.room, **{name: value})
+        tx.emit("room_updated", tx.actor.room, data={name: value})
 
 
 @operation(Access.OWNER, when_closed=True)
 def room_use_model(tx: Tx, model: ModelSpec | None) -> None:
     """Have every model member use one model from its next run on, or its own again."""
+    require_at_home(tx, "choose the model of the hub's agents")
     stored = to_json(model._asdict()) if model else None
     if stored != rows.room(tx).model:
         require_open(tx)
@@ -129,6 +137,8 @@ def _cancel_open_work(tx: Tx, why: str, spare: int | None = None) -> None:
         if task.id != spare:
             runs.cancel(tx, task, why)
     for request in tx.values("SELECT id FROM requests WHERE room = ? AND state = 'open'", tx.actor.room):
+        if decisions.is_the_owners(tx, request):
+            decisions.apply(tx, request, approved=False)
         tx.update("requests", request, state="withdrawn", finished=tx.now)
         tx.emit("request_withdrawn", tx.actor.room, cause=request)
 
@@ -136,8 +146,13 @@ def _cancel_open_work(tx: Tx, why: str, spare: int | None = None) -> None:
 @operation(Access.OWNER)
 def room_clear(tx: Tx) -> None:
     """Cancel the runs and erase the messages, tasks and contexts. The members and the usage records stay."""
+    erase_work(tx, "The room was cleared.")
+    tx.emit("room_cleared", tx.actor.room)
+
+
+def erase_work(tx: Tx, why: str) -> None:
     room = tx.actor.room
-    _cancel_open_work(tx, "The room was cleared.")
+    _cancel_open_work(tx, why)
     # A reply from another room would bring the cleared text back.
     sent = "SELECT c.id FROM messages m JOIN messages c ON c.copy_of = m.id WHERE m.room = ?"
     for task in rows.tasks(tx, f"message IN ({sent}) AND +{_UNSETTLED}", room):
@@ -153,7 +168,6 @@ def room_clear(tx: Tx) -> None:
     )
     tx.write("UPDATE marks SET guided = 0 WHERE member IN (SELECT id FROM members WHERE room = ?)", room)
     tx.write("UPDATE members SET epoch = epoch + 1 WHERE room = ?", room)
-    tx.emit("room_cleared", room)
 
 
 @operation(Access.MANAGE, when_closed=True)
@@ -172,7 +186,7 @@ def room_close(tx: Tx, summary: str, cancel: Sequence[str] = ()) -> None:
                 f"These tasks are open: {', '.join(left[:30])}. Wait for them, or name them in `cancel`."
             )
     _cancel_open_work(tx, "The room was closed.", spare=own and own.id)
-    tx.update("rooms", room.id, state="completed", summary=summary)
+    tx.update("rooms", room.id, state="completed", summary=summary, goal_state=room.goal_state and "closed")
     tx.emit("room_closed", room.id, data={"text": summary})
 
 

@@ -77,7 +77,8 @@ def member(tx: Tx, id: int) -> MemberRow:
         if row is None:
             raise NotFoundError("This member no longer exists.")
         spec = row[-1] and spec_from_json(row[-1])
-        if spec and spec.model and (override := room(tx, row[1]).model):
+        # A guest's agent uses the guest's keys, so the room's model is not its own.
+        if spec and spec.model and row[6] is None and (override := room(tx, row[1]).model):
             spec = spec._replace(model=ModelSpec(**json.loads(override)))
         found = tx.cache["member", id] = MemberRow._make((*row[:-1], spec, _stored_definition(spec)))
     return found
@@ -107,6 +108,11 @@ def members(tx: Tx, room_id: int | None = None) -> list[MemberRow]:
         ids = tx.values("SELECT id FROM members WHERE room = ? AND state IN ('active', 'idle') ORDER BY id", room_id)
         found = tx.cache["members", room_id] = [member(tx, id) for id in ids]
     return found
+
+
+def check_place(tx: Tx, room_id: int) -> None:
+    if len(members(tx, room_id)) >= tx.settings.max_members:
+        raise LimitError(f"This room has {tx.settings.max_members} members, which is max_members. Raise that setting.")
 
 
 def members_by_name(tx: Tx, room_id: int) -> dict[str, MemberRow]:

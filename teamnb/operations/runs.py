@@ -5,7 +5,7 @@ import json
 from teamnb.domain.records import Claim, Ending, MemberRow, RunRow, TaskRow
 from teamnb.domain.states import STOP_REASONS, FailureKind, TaskState
 from teamnb.operations import budgets, pauses, replies, rows, transitions
-from teamnb.operations.declare import Access, live_run, operation
+from teamnb.operations.declare import Access, keeper_of, live_run, operation
 from teamnb.operations.transitions import move
 from teamnb.store.transaction import Tx, to_json
 
@@ -20,7 +20,7 @@ _FIRST_ISOLATED = f"{_INBOX} AND isolated = 1 AND not_before IS NULL ORDER BY id
 
 def start(tx: Tx, member: MemberRow, isolated: bool) -> Claim | None:
     """Start a run on the next task in a member's inbox, if there is one that may start."""
-    if rows.pausing_room(tx, member.room) or member.state != "active" or not _holds(tx, member):
+    if rows.pausing_room(tx, member.room) or member.state not in ("active", "idle"):
         return None
     task = _next_task(tx, member, isolated)
     if task is None or not budgets.allow_run(tx, member.room):
@@ -41,12 +41,19 @@ def start(tx: Tx, member: MemberRow, isolated: bool) -> Claim | None:
     return Claim(run, attempt, task, member, text, inputs, output, results)
 
 
-def _holds(tx: Tx, member: MemberRow) -> bool:
-    """A process whose lease was reclaimed starts nothing until it has registered again."""
-    key = ("holds", member.id)
-    if not tx.cache.get(key):
-        tx.cache[key] = tx.one("SELECT 1 FROM holds WHERE member = ? AND holder = ?", member.id, tx.holder.id)
-    return bool(tx.cache[key])
+def is_held(tx: Tx, member: int) -> bool:
+    """Whether the calling process runs this member. One whose lease was reclaimed must register again first."""
+    key = ("holds", member, tx.holder.id)
+    if key not in tx.cache:
+        tx.cache[key] = bool(tx.one("SELECT 1 FROM holds WHERE member = ? AND holder = ?", member, tx.holder.id))
+    held: bool = tx.cache[key]
+    return held
+
+
+def is_kept(tx: Tx, member: int) -> bool:
+    """Whether the caller may run this agent: the hub may run any, and a person those that they brought."""
+    row = rows.member(tx, member)
+    return row.agent is not None and tx.actor.member in (None, keeper_of(tx, row))
 
 
 def _next_task(tx: Tx, member: MemberRow, isolated: bool) -> TaskRow | None:

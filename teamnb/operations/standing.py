@@ -1,14 +1,14 @@
 """Whether a wait is over, and why."""
 
 import json
-from collections.abc import Container
+from collections.abc import Set
 from typing import Literal, NamedTuple
 
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import TaskRow
 from teamnb.domain.states import STUCK
 from teamnb.operations import chains, rows
-from teamnb.operations.declare import Access, allowed, live_run, operation
+from teamnb.operations.declare import Access, allowed, is_at_home, live_run, operation, require_at_home
 from teamnb.operations.tasks import why_not_done
 from teamnb.store.transaction import Tx
 
@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
 
 
 @operation(Access.READ, writes=False)
-def standing_of_room(tx: Tx, since: int = 0, handed_out: Container[int] = ()) -> Verdict | None:
+def standing_of_room(tx: Tx, since: int = 0, handed_out: Set[int] = frozenset()) -> Verdict | None:
     """None while anything can move. Setbacks count if they came after the event `since`, or are `handed_out`."""
     here = tx.actor.room
     places = [here, *chains.rooms_reached(tx, here)]
@@ -48,7 +48,7 @@ def standing_of_room(tx: Tx, since: int = 0, handed_out: Container[int] = ()) ->
     return _verdict(tx, unfinished, questions=True)
 
 
-def _counts(task: TaskRow, since: int, handed_out: Container[int]) -> bool:
+def _counts(task: TaskRow, since: int, handed_out: Set[int]) -> bool:
     # What an agent assigned is that agent's to deal with, unless it is left needing a person.
     own = task.parent is None or task.state == "needs_help" or task.kind != "task"
     return own and (task.event > since or task.id in handed_out)
@@ -57,7 +57,7 @@ def _counts(task: TaskRow, since: int, handed_out: Container[int]) -> bool:
 @operation(Access.READ, writes=False)
 def standing_of_tasks(tx: Tx, ids: list[int]) -> Verdict | None:
     """None while these tasks may still complete without a person."""
-    own, wanted = live_run(tx).id if tx.actor.run else None, json.dumps(ids)
+    own, wanted = live_run(tx).id if tx.actor.run else None, _visible(tx, ids)
     unfinished = rows.tasks(tx, "id IN (SELECT value FROM json_each(?)) AND +state != 'completed'", wanted)
     if not unfinished:
         found = tx.value("SELECT count(*) FROM tasks WHERE id IN (SELECT value FROM json_each(?))", wanted)
@@ -73,6 +73,15 @@ def standing_of_tasks(tx: Tx, ids: list[int]) -> Verdict | None:
         return None if verdict.reason == "paused" else verdict
     # A person is wanted only once the rest of the team has done what it can.
     return None if verdict.reason != "failed" and _moving(tx, tx.actor.room) else verdict
+
+
+def _visible(tx: Tx, ids: list[int]) -> str:
+    """These tasks as JSON, if the caller may ask about them: a guest knows only of its own room."""
+    wanted = json.dumps(ids)
+    elsewhere = "SELECT 1 FROM tasks WHERE id IN (SELECT value FROM json_each(?)) AND +room != ?"
+    if not is_at_home(tx) and tx.one(elsewhere, wanted, tx.actor.room):
+        require_at_home(tx, "ask about another room's tasks")
+    return wanted
 
 
 def _held_up(task: TaskRow) -> bool:
@@ -136,8 +145,11 @@ def _verdict(tx: Tx, unfinished: list[TaskRow], questions: bool = False) -> Verd
     needs = [_offline(tx, member) for member in dict.fromkeys(task.member for task in queued)]
     asking = {task.id for task in unfinished if task.waits_for == "request"}
     for room_id in dict.fromkeys([tx.actor.room, *(task.room for task in unfinished)]):
-        for task, text in tx.all("SELECT task, text FROM requests WHERE room = ? AND state = 'open'", room_id):
-            if task in asking or (questions and room_id == tx.actor.room):
+        for task, kind, text in tx.all(
+            "SELECT task, kind, text FROM requests WHERE room = ? AND state = 'open'", room_id
+        ):
+            # Someone who is waiting to join holds up no work.
+            if task in asking or (questions and room_id == tx.actor.room and kind == "question"):
                 needs.append(_request(tx, room_id, text))
     stalled = [task for task in unfinished if task.state == "needs_help" or task.waits_for == "code"]
     if needs or stalled:
@@ -178,7 +190,7 @@ def open_count(tx: Tx, ids: list[int] | None) -> tuple[int, int]:
     """How many of these tasks, or of all in the room's inboxes, are open, and how many there are."""
     is_open = "state IN ('waiting', 'queued', 'running')"
     where, parameter = (
-        ("room = ?", tx.actor.room) if ids is None else ("id IN (SELECT value FROM json_each(?))", json.dumps(ids))
+        ("room = ?", tx.actor.room) if ids is None else ("id IN (SELECT value FROM json_each(?))", _visible(tx, ids))
     )
     count, total = tx.one(f"SELECT total({is_open}), count(*) FROM tasks WHERE {where}", parameter)
     return int(count), total

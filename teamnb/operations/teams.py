@@ -10,9 +10,9 @@ from teamnb.domain.errors import ConflictError, InvalidError, LimitError, NotAll
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import Actor, AgentSpec, ModelSpec
 from teamnb.domain.states import PERMISSIONS
-from teamnb.operations import assigning, briefing, members, messages, rooms, rows
+from teamnb.operations import assigning, briefing, members, rooms, rows
 from teamnb.operations.assigning import Draft
-from teamnb.operations.declare import Access, operation
+from teamnb.operations.declare import Access, operation, require_at_home
 from teamnb.store.transaction import Tx
 
 Permission = Literal["read", "workspace", "full"]
@@ -98,6 +98,7 @@ def room_create(tx: Tx, name: str, goal: str | None = None) -> str:
 
 
 def _found_room(tx: Tx, name: str, goal: str | None) -> Actor:
+    require_at_home(tx, "create rooms")
     founder, payer, name = rows.caller(tx), rows.paying_room(tx).id, names.clean(name, "room")
     if id := tx.value("SELECT id FROM rooms WHERE folded = ?", names.fold(name)):
         room = rows.room(tx, id)
@@ -111,7 +112,7 @@ def _found_room(tx: Tx, name: str, goal: str | None) -> Actor:
     rows.check_length(tx, goal or "", "The goal")
     id = rooms.create(tx, name, parent=payer)
     leader = members.join(tx, id, founder.name, founder.agent, "contributor")
-    tx.update("rooms", id, leader=leader, goal=goal, model=rows.room(tx).model)
+    tx.update("rooms", id, leader=leader, goal=goal, goal_state=goal and "shared", model=rows.room(tx).model)
     return Actor(id, leader, tx.actor.run)
 
 
@@ -144,7 +145,7 @@ def member_state(tx: Tx, member: int) -> str:
 @operation(Access.READ, writes=False)
 def room_list(tx: Tx) -> str:
     """List other rooms and agents."""
-    messages.require_reach(tx)
+    require_at_home(tx, "list other rooms")
     open_rooms = (
         "SELECT id FROM rooms WHERE id != ? AND state NOT IN ('completed', 'archived') ORDER BY id DESC LIMIT ?"
     )

@@ -6,6 +6,8 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+THREAD_NAME = "teamnb controller"
+
 
 class Background:
     """Runs `main` from `start()` until it returns. Nothing that happens on it is printed."""
@@ -14,7 +16,7 @@ class Background:
         self._main = main
         self.loop = asyncio.new_event_loop()
         self.loop.set_exception_handler(lambda *_: None)
-        self._thread = threading.Thread(target=self._serve, name="teamnb controller", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name=THREAD_NAME, daemon=True)
         self._starting = threading.Lock()
         self._closed = False
 

@@ -1,21 +1,23 @@
 """Dispatch: starting runs while there are free slots, and recording how they end."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 
 from teamnb.agents.performing import perform
 from teamnb.agents.scene import Stage, ending_for
 from teamnb.domain.errors import StoreError, TeamError
-from teamnb.domain.records import Actor, Claim, Ending
-from teamnb.operations import reports, rows, runs
+from teamnb.domain.records import Claim, Ending
+from teamnb.operations import dispatch, runs
 from teamnb.operations.channel import Channel
 from teamnb.runtime.background import Background
 from teamnb.runtime.keeper import Keeper
 from teamnb.runtime.waits import Waits
 from teamnb.store.transaction import Tx
 
-_HUB = Actor()
+_LANES_AT_ONCE = 64
 _SHUTDOWN_SECONDS = 1.5
 # Work submitted from another thread waits this long, so that a loop of submissions is not slowed by the runs.
 _GATHER_SECONDS = 0.002
@@ -37,9 +39,10 @@ class Controller:
         self.behind = False
         self.running: dict[int, tuple[Claim, asyncio.Task[None]]] = {}
         self._stopping = asyncio.Event()
-        self._finished: list[tuple[Claim, Ending]] = []
-        # Lanes that may have something to start: a member's continuing context (False) or its isolated tasks (True).
-        self._ready: dict[tuple[int, bool], None] = {}
+        self._finished: list[tuple[int, Ending]] = []
+        # Lanes that may have something to start, and members that any thread has found should join them.
+        self._ready: dict[dispatch.Lane, None] = {}
+        self._woken: deque[Iterable[int]] = deque()
         # Runs that take no slot: those that wait, with what each wait is for, and those that have reported.
         self._lent: dict[int, list[list[int]]] = {}
         self._reported: set[int] = set()
@@ -58,7 +61,7 @@ class Controller:
         keeping = asyncio.create_task(self.keeper.keep())
         await self._stopping.wait()
         keeping.cancel()
-        with suppress(StoreError):
+        with suppress(TeamError):
             self._settle_one_by_one()
             self.keeper.leave()
         for run in tuple(self.running):
@@ -67,10 +70,11 @@ class Controller:
 
     def close(self) -> None:
         self.keeper.held = frozenset()
+        self._store.wind_down()
         self.soon(self._stopping.set)
         self._background.join(_SHUTDOWN_SECONDS)
         # A member that blocks the loop must not keep this process's runs from being handed back.
-        with suppress(StoreError):
+        with suppress(TeamError):
             self.keeper.leave()
 
     def fail(self, error: BaseException) -> None:
@@ -78,11 +82,22 @@ class Controller:
         self.crash = error
         self.notify(None)
 
+    def raise_crash(self) -> None:
+        crash, self.crash = self.crash, None
+        if isinstance(crash, TeamError):
+            raise crash
+        if crash:
+            raise TeamError(f"The controller failed in the background: {crash!r}. What was stored is safe.") from crash
+
     def notify(self, tx: Tx | None) -> None:
         for watcher in tuple(self.watchers):
             watcher(tx)
 
-    def _on_commit(self, tx: Tx) -> None:
+    def _on_commit(self, tx: Tx | None) -> None:
+        if tx is None:
+            self.keeper.nudge()
+            self.notify(None)
+            return
         self.keeper.note(tx)
         for run in tx.ended:
             if run == tx.actor.run:
@@ -90,20 +105,14 @@ class Controller:
             # Seen from another thread, a run that has only just been claimed may not be in `running` yet.
             elif run in self.running or not self.in_background:
                 self.soon(self.abandon, run)
-        if tx.woken and self.keeper.held:
-            self._mark_ready(tx)
+        if tx.woken and not self.keeper.held.isdisjoint(tx.woken):
+            self._woken.append(tx.woken)
             self._submissions += 1
             if not self._tick_due:
                 self._tick_due = True
                 self.soon(self._tick if tx.actor.run or self.watchers else self._gather)
         self.waits.note(tx)
         self.notify(tx)
-
-    def _mark_ready(self, tx: Tx) -> None:
-        # Only ever called inside a transaction or its listener, so the store's lock guards `_ready`.
-        for member in tx.woken:
-            self._ready[member, False] = self._ready[member, True] = None
-        tx.woken.clear()
 
     def _gather(self, seen: int = -1, waited: float = 0) -> None:
         if seen == self._submissions or waited > _LONGEST_GATHER:
@@ -148,75 +157,71 @@ class Controller:
 
     def _tick(self, wake_all: bool = False) -> None:
         """Record the runs that have finished and start the next ones, in one transaction."""
-        self._tick_due, wake_all = False, wake_all or self.behind
-        if self._stopping.is_set() or not (wake_all or self._finished or self._ready):
+        self._tick_due, held = False, self.keeper.held
+        if wake_all or self.behind:
+            self._woken.append(sorted(held))
+        while self._woken:
+            for member in self._woken.popleft():
+                self._ready[member, False] = self._ready[member, True] = None
+        free = self._free_slots() if held else 0
+        if self._stopping.is_set() or not (self._finished or (self._ready and free > 0)):
             return
+        # No more lanes can be of use than there are slots, apart from those that turn out to have nothing.
+        offered = list(islice(self._ready, _LANES_AT_ONCE + max(free, 0)))
         try:
             if self.behind:
                 self._settle_one_by_one()
-            claims = self._store.write(_HUB, lambda tx: self._settle_and_claim(tx, wake_all))
+            claims, lanes = self.stage.channel.call(dispatch.runs_dispatch, self._finished, offered, free)
         except Exception as error:
             self.behind = True
             self.fail(error)
             return
-        self.behind = False
-        self._finished.clear()
+        self.behind, self._finished = False, []
+        for lane in offered:
+            del self._ready[lane]
+        self._ready.update(dict.fromkeys(lanes))
         for claim in claims:
             self.running[claim.run] = (claim, self._loop.create_task(self._run(claim)))
+        if self._ready and len(claims) < free:
+            self._tick_soon()
         self.notify(None)
+
+    def _free_slots(self) -> int:
+        if self._reported:
+            self._reported.intersection_update(self.running)
+        resting = sum(run in self.running for run in {*self._lent, *self._reported})
+        return self._store.settings.max_concurrent_runs - len(self.running) + resting
 
     def _settle_one_by_one(self) -> None:
         """An ending that cannot be recorded fails its own task, and holds up no other."""
         while self._finished:
-            claim, ending = self._finished[0]
+            run, ending = self._finished[0]
             try:
-                self._record(claim, ending)
+                self._record(run, ending)
             except StoreError:
                 raise
             except Exception as error:
-                self._record(claim, ending_for(error))
+                self._record(run, ending_for(error))
             del self._finished[0]
 
-    def _record(self, claim: Claim, ending: Ending) -> None:
-        self._store.write(_HUB, lambda tx: reports.settle(tx, claim.run, ending))
-
-    def _settle_and_claim(self, tx: Tx, wake_all: bool) -> list[Claim]:
-        for finished, ending in self._finished:
-            reports.settle(tx, finished.run, ending)
-        if wake_all:
-            tx.woken.update(dict.fromkeys(sorted(self.keeper.held)))
-        self._mark_ready(tx)
-        claims: list[Claim] = []
-        self._reported.intersection_update(self.running)
-        free = tx.settings.max_concurrent_runs - len(set(self.running).difference(self._lent, self._reported))
-        # Lanes take turns, so that one large batch starves nobody.
-        while self._ready and len(claims) < free:
-            member, isolated = lane = next(iter(self._ready))
-            del self._ready[lane]
-            if claim := member in self.keeper.held and self._claim(tx, member, isolated):
-                claims.append(claim)
-                if isolated:
-                    self._ready[lane] = None
-        return claims
-
-    def _claim(self, tx: Tx, member_id: int, isolated: bool) -> Claim | None:
-        member = rows.member(tx, member_id)
-        if not self.stage.outfit.ready_for(member):
-            return None
-        tx.actor = Actor(member.room, member.id)
-        claim = runs.start(tx, member, isolated)
-        tx.actor = _HUB
-        return claim
+    def _record(self, run: int, ending: Ending) -> None:
+        self.stage.channel.call(dispatch.runs_dispatch, [(run, ending)], [], 0)
 
     async def _run(self, claim: Claim) -> None:
         try:
-            ending = await perform(self.stage, claim)
+            member = self.keeper.vetted(claim.member)
+            if member is None:
+                # Its definition has changed since this process last looked at what it holds.
+                self.keeper.refresh()
+                ending: Ending | None = Ending("shutdown")
+            else:
+                ending = await perform(self.stage, claim if member is claim.member else claim._replace(member=member))
         except (asyncio.CancelledError, GeneratorExit) as error:
             if claim.run not in self.running or self._stopping.is_set():
                 raise
             ending = ending_for(error)  # The member's own code cancelled it.
         if self.running.pop(claim.run, None) and ending:
-            self._finished.append((claim, ending))
+            self._finished.append((claim.run, ending))
         self._tick_soon()
         if ending is None:
             self.notify(None)

@@ -1,13 +1,15 @@
 """Housekeeping: which members this process holds, its heartbeat, deadlines, and what other processes did."""
 
 import asyncio
+import math
 import threading
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from teamnb.agents import connections, embedded
-from teamnb.domain.records import MemberRow
+from teamnb.domain.errors import NotAllowedError
+from teamnb.domain.records import AgentSpec, MemberRow
 from teamnb.operations import leases, retention
 from teamnb.store.home import Presence
 from teamnb.store.transaction import Tx
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.1
 _NEW_WORK = ("task_assigned", "delivery_queued")
+_WORK_AGAIN = ("task_queued", "task_retried", "task_reassigned", "room_resumed")
 
 
 class Keeper:
@@ -26,11 +29,15 @@ class Keeper:
         # The rooms that this process runs, and the members of them that it can run.
         self.active: set[int] = set()
         self.held: frozenset[int] = frozenset()
+        # Each agent as this process defined it.
+        self.specs: dict[int | None, AgentSpec] = {}
         self._prepared: set[int] = set()
         self._stale = False
         self._refreshing = threading.RLock()
         self._presence: Presence | None = None
-        self._left = False
+        self._registered = self._left = False
+        # It starts no run, as in a process that is about to exit.
+        self.passive = False
         self._wake = asyncio.Event()
         # Every event up to this one was either written here or has been acted on.
         self._seen = 0
@@ -39,26 +46,46 @@ class Keeper:
 
     def activate(self, room: int, thorough: bool = False) -> None:
         """Run a room's work from now on. In the foreground, this is also when the embedded model is fetched."""
-        if room in self._prepared and not (self._stale or thorough):
+        if room not in self._prepared or self._stale or thorough:
+            self.activate_all([room], thorough)
+
+    def activate_all(self, wanted: list[int], thorough: bool = False) -> None:
+        # A member elsewhere that has brought no agent has nothing to run.
+        if self.passive or (self._store.remote and not self._store.holder.code):
             return
-        rooms = self._channel.call(leases.rooms_to_run, room)
+        wanted = [room for room in wanted if room not in self._prepared or self._stale or thorough]
+        if self._registered and not wanted:
+            return
+        rooms = [each for room in wanted for each in self._channel.call(leases.rooms_to_run, room)]
         if not self._controller.in_background:
             self._fetch_models(self._channel.call(leases.agents_in, rooms))
         with self._refreshing:
-            self._presence = self._presence or Presence(self._store.home, self._store.holder.id)
+            if not (self._registered or self._store.remote):
+                self._presence = Presence(self._store.home, self._store.holder.id)
+            self._registered = True
             if self._stale or not self.active.issuperset(rooms) or thorough:
                 self.active.update(rooms)
                 self.refresh()
-            self._prepared.add(room)
+            self._prepared.update(wanted)
         if thorough:
             self._sweep_if_due(self._channel.call(leases.hub_outlook, self._seen))
         self._controller.start()
 
     def _fetch_models(self, members: list[MemberRow]) -> None:
-        models = {member.spec.model for member in members if member.spec and self._store.holder.can_run(member)}
+        models = {member.spec.model for member in map(self.vetted, members) if member and member.spec}
         for model in filter(None, models):
             if connections.is_embedded(model.name, model.base_url):
                 embedded.prepare(model.name)
+
+    def vetted(self, member: MemberRow) -> MemberRow | None:
+        """A member as this process would run it, or None if it cannot."""
+        if self._store.remote:
+            # A hub elsewhere can give work, but must not choose the model, tools or permission that run here.
+            spec = self.specs.get(member.agent)
+            if spec is None or member.spec is None or member.spec.code != spec.code or spec.code is None:
+                return None
+            member = member._replace(spec=spec._replace(instructions=member.spec.instructions))
+        return member if self._controller.stage.outfit.ready_for(member) else None
 
     def changed(self, room: int | None = None) -> None:
         """This process has gained or lost a member's code or key."""
@@ -69,11 +96,11 @@ class Keeper:
     def refresh(self) -> None:
         """Tell the store which members this process holds."""
         with self._refreshing:
-            if self._left:
+            if self._left or not self._registered:
                 return
             self._stale = False
             members = self._channel.call(leases.agents_in, list(self.active))
-            self.held = frozenset(member.id for member in members if self._controller.stage.outfit.ready_for(member))
+            self.held = frozenset(member.id for member in members if self.vetted(member))
             self._holds = max(self._holds, self._channel.call(leases.holder_hold, sorted(self.held)))
             self._renewed = time.monotonic()
 
@@ -84,13 +111,24 @@ class Keeper:
         for event in tx.events:
             if event.kind == "task_completed":
                 self._controller.stage.outfit.contracts.pop(event.task or 0, None)
+            elif event.kind == "room_destroyed":
+                self._stale = self._registered
             elif event.kind in leases.ROSTER_CHANGES:
                 self._stale |= event.room in self.active
-            elif event.room not in self.active and event.kind in _NEW_WORK and (tx.actor.run or not tx.actor.member):
-                # A run has given work to another room.
+            elif event.room not in self.active and self._is_ours_to_start(tx, event.kind):
                 self.active.add(event.room)
                 self._stale = True
         if self._stale or tx.deadline is not None:
+            self._controller.soon(self._wake.set)
+
+    def _is_ours_to_start(self, tx: Tx, event: str) -> bool:
+        """A run has given work to another room, or a member elsewhere has. A person here activates it themselves."""
+        if tx.holder.remote:
+            return self._registered and (event in _NEW_WORK or event in _WORK_AGAIN)
+        return event in _NEW_WORK and bool(tx.actor.run or not tx.actor.member)
+
+    def nudge(self) -> None:
+        if self._registered:
             self._controller.soon(self._wake.set)
 
     async def keep(self) -> None:
@@ -98,6 +136,12 @@ class Keeper:
             self._wake.clear()
             try:
                 pause = self._round()
+            except NotAllowedError:
+                # This process's membership has ended, and with it all that it held.
+                self.held = frozenset()
+                for run in tuple(self._controller.running):
+                    self._controller.abandon(run)
+                return
             except Exception as error:
                 self._controller.behind, pause = True, 1.0
                 self._controller.fail(error)
@@ -111,6 +155,8 @@ class Keeper:
         # A process that leaves writes no event, but work that was left to it may now fall to this one.
         foreign = outlook.last_event > self._seen or outlook.holds < self._holds
         self._seen, self._holds = max(self._seen, outlook.last_event), outlook.holds
+        if outlook.roster_changed:
+            self._prepared.clear()
         if self._stale or outlook.roster_changed or not outlook.registered:
             self.refresh()
         if time.monotonic() - self._renewed > self._store.settings.lease / 4:
@@ -120,8 +166,10 @@ class Keeper:
             for run in self._channel.call(leases.runs_ended, list(self._controller.running)):
                 self._controller.abandon(run)
             self._controller.look_again()
-        until_deadline = _POLL_SECONDS if outlook.deadline is None else outlook.deadline - time.time()
-        return max(min(_POLL_SECONDS, until_deadline, self._store.settings.lease / 4), 0.001)
+        until_deadline = math.inf if outlook.deadline is None else outlook.deadline - time.time()
+        # A hub elsewhere says when something changes.
+        poll = math.inf if self._store.remote else _POLL_SECONDS
+        return max(min(poll, until_deadline, self._store.settings.lease / 4), 0.001)
 
     def _sweep_if_due(self, outlook: leases.Outlook) -> None:
         if outlook.lost or (outlook.deadline is not None and outlook.deadline <= time.time()):
@@ -135,14 +183,15 @@ class Keeper:
 
     def prune(self, room: int) -> None:
         settings = self._store.settings
-        if settings.keep_events or settings.keep_messages or settings.keep_runs:
+        if not self._store.remote and (settings.keep_events or settings.keep_messages or settings.keep_runs):
             self._channel.call(retention.room_prune, room)
 
     def leave(self) -> None:
-        if self._left or self._presence is None:
+        if self._left or not self._registered:
             return
         self._left = True
         try:
             self._channel.call(leases.holder_leave)
         finally:
-            self._presence.close()
+            if self._presence:
+                self._presence.close()

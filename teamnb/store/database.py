@@ -19,7 +19,7 @@ from teamnb.store.transaction import Tx
 
 R = TypeVar("R")
 
-_CACHED_TABLES = ("rooms", "members", "agents")
+_CACHED_TABLES = ("rooms", "members", "agents", "holds")
 # Checking takes time in proportion to size. In a larger store, damage is found by the query that meets it.
 _LARGEST_CHECKED = 16 * 2**20
 _ADVICE = {
@@ -36,11 +36,13 @@ _ADVICE = {
 class Store:
     """Runs functions in transactions. Safe to share between threads, and between processes."""
 
+    remote = False
+
     def __init__(self, home: Path, settings: Settings, holder: Holder) -> None:
         self.home, self.settings, self.holder = home, settings, holder
         self.path = home / folder.DATABASE
         # Each is called with every committed transaction, in order, before the next can begin.
-        self.listeners: list[Callable[[Tx], None]] = []
+        self.listeners: list[Callable[[Tx | None], None]] = []
         self.closed = False
         self._pid = os.getpid()
         self._lock = threading.Lock()
@@ -127,7 +129,7 @@ class Store:
                 raise explained from None
             finally:
                 portalocker.unlock(self._turn)
-            for listener in self.listeners:
+            for listener in tuple(self.listeners):
                 listener(tx)
             return result
 
@@ -176,6 +178,9 @@ class Store:
             return InvalidError(f"The text holds {error.object[error.start]!r}, which is not valid Unicode.")
         code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         return StoreError(f"{self.path}: {error}. {_ADVICE[code]}") if code in _ADVICE else error
+
+    def wind_down(self) -> None:
+        pass
 
     def close(self) -> None:
         with self._lock:

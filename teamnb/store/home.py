@@ -10,7 +10,7 @@ import psutil
 from teamnb.domain.errors import StoreError
 
 DATABASE = "teamnb.db"
-_OURS = {".gitignore", "write.lock", "holders", "workspaces", "attachments", "certificates"} | {
+_OURS = {".gitignore", "write.lock", "holders", "workspaces", "attachments", "certificates", "joined"} | {
     DATABASE + suffix for suffix in ("", "-wal", "-shm", "-journal")
 }
 
@@ -55,6 +55,19 @@ def unusable(home: Path, error: OSError) -> StoreError:
 
 def open_private(path: Path) -> BinaryIO:
     return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def write_atomically(target: Path, content: bytes) -> None:
+    """A crash leaves the old file or the new one, never part of either."""
+    draft = target.with_name(f".{os.urandom(6).hex()}.part")
+    try:
+        mode = target.stat().st_mode & 0o777 if target.exists() else 0o600
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+        draft.chmod(mode)  # The umask may have narrowed it.
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def on_local_disk(home: Path) -> bool:

@@ -37,7 +37,7 @@ class Tx:
         self.holder = holder
         self.actor = actor
         self.now = time.time()
-        # Facts about rooms, members and agents. It is emptied whenever one of those tables changes.
+        # Facts about rooms, members, agents and holds. It is emptied whenever one of those tables changes.
         self.cache = cache
         self.last_event = last_event
         self.events: list[Event] = []

@@ -8,7 +8,7 @@ from teamnb.api.invitation import Invitation
 from teamnb.api.request import Request
 from teamnb.api.room.base import RoomBase
 from teamnb.api.watching import until
-from teamnb.operations import invitations, membership, requests, roles
+from teamnb.operations import departures, invitations, membership, requests, roles
 from teamnb.operations.membership import Membership
 from teamnb.operations.roles import Role
 
@@ -94,7 +94,7 @@ class People(RoomBase):
 
     def leave(self) -> None:
         """Leave, with the agents you brought. The owner must hand over first."""
-        self._call(membership.room_leave)
+        self._call(departures.room_leave)
 
     def hand_over(self, to: Named) -> None:
         """Make another person the owner. You become a supervisor."""

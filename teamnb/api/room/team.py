@@ -10,7 +10,8 @@ from teamnb.api.defining import Options, define
 from teamnb.api.room.base import RoomBase
 from teamnb.domain import names
 from teamnb.domain.errors import InvalidError
-from teamnb.operations import members, rooms
+from teamnb.domain.fingerprints import Fingerprint
+from teamnb.operations import departures, members, membership, rooms
 
 
 class Team(RoomBase):
@@ -68,9 +69,15 @@ class Team(RoomBase):
             permission,
             options,
         )
+        # What a guest brings, and a key given on another machine, must never be left for the hub's process to run.
+        if spec.code is None and (
+            self._call(membership.is_guest) or (engine.store.remote and spec.model and spec.model.held_as)
+        ):
+            code.fingerprint = Fingerprint()
+            spec = spec._replace(code=code.fingerprint.current())
         with engine.outfit.using(connection):
             member = self._call(members.member_define, name, spec, role, leader)
-        engine.bind(member.agent or 0, code, spec.code, self._seat.id)
+        engine.bind(member.agent or 0, code, spec, self._seat.id)
         return Member(self._seat, member.id)
 
     def members(self) -> list[Member]:
@@ -83,11 +90,11 @@ class Team(RoomBase):
         With `interrupt=False`, a run that is in flight may finish first.
         """
         heir = None if reassign_to is None else name_of(reassign_to, "reassign_to")
-        self._call(members.member_remove, name_of(member, "member"), heir, interrupt)
+        self._call(departures.member_remove, name_of(member, "member"), heir, interrupt)
 
     def interrupt(self, member: Named) -> None:
         """Cancel what a member is doing now. It goes on with its inbox."""
-        self._call(members.member_interrupt, name_of(member, "member"))
+        self._call(departures.member_interrupt, name_of(member, "member"))
 
     def rename(self, member: Named, name: str) -> None:
         """Give a member another name. Its id, work and context stay."""

@@ -1,0 +1,5 @@
+"""`python -m teamnb`."""
+
+from teamnb.cli import main
+
+main()

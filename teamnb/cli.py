@@ -1,0 +1,108 @@
+"""The `teamnb` command."""
+
+import runpy
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import teamnb
+from teamnb.api.lookup import find_room, passive_hub
+from teamnb.domain.errors import TeamError
+
+app = typer.Typer(
+    help="Durable teams of AI agents. Slash commands work here too: teamnb /team-status --room NAME.",
+    add_completion=False,
+    no_args_is_help=True,
+    # A traceback's locals could show a key.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Home = Annotated[Path | None, typer.Option(help="The home folder. Unset: TEAMNB_HOME, or else ./.teamnb.")]
+RoomName = Annotated[str | None, typer.Option("--room", envvar="TEAMNB_ROOM", help="Needed if there are several.")]
+As = Annotated[str | None, typer.Option("--as", envvar="TEAMNB_AS", help="The name you joined the room with.")]
+
+
+@app.command()
+def demo() -> None:
+    """Run three agents on the embedded model, with no key."""
+    from teamnb import demo
+
+    raise typer.Exit(0 if demo.run() else 1)
+
+
+@app.command()
+def rooms(home: Home = None) -> None:
+    """List the rooms."""
+    with passive_hub(home) as hub:
+        for room in hub.rooms():
+            status = room.status()
+            tasks = ", ".join(f"{count:,} {state}" for state, count in status.tasks.items()) or "no tasks"
+            print(
+                f"{status.room}\t{'paused' if status.paused else status.state}\t{len(status.members)} members\t{tasks}"
+            )
+
+
+@app.command()
+def export(room: str, path: Path, home: Home = None) -> None:
+    """Write a room to a file, by suffix: .teamnb, .html, .md, .ipynb or .jsonl."""
+    with passive_hub(home) as hub:
+        find_room(hub, room).export(path)
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="With 0, the port it had before, or else a free one.")] = 0,
+    load: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, dir_okay=False, help="A Python file that adds members with tools. It gets `hub`."),
+    ] = None,
+    home: Home = None,
+) -> None:
+    """Run every room's work, and let members connect, until interrupted."""
+    stopped = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopped.set())
+    with teamnb.default_hub(home) as hub:
+        for file in load or ():
+            sys.path.insert(0, str(file.resolve().parent))
+            # Under the name of a notebook's own module, so that its tasks keep their identity.
+            runpy.run_path(str(file), {"hub": hub}, run_name="__main__")
+        server = hub.serve(host, port)
+        print(f"Serving {hub.home} at {server.url}. Make a letter with: teamnb /team-invite --room NAME", flush=True)
+        while not stopped.wait(0.2):
+            try:
+                hub._engine.run_every_room()
+            except TeamError as error:
+                print(f"teamnb: {error}", file=sys.stderr, flush=True)
+                stopped.wait(5)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def command(context: typer.Context, room: RoomName = None, as_: As = None, home: Home = None) -> None:
+    """Run a slash command; /team-help lists them. It starts no run: a kernel or `teamnb serve` does the work."""
+    from teamnb import commands
+
+    word, *words = context.args or ["help"]
+    word, _, line = word.partition(" ")
+    found = commands.find(word)
+    arguments = found.parse(line) if line else found.parse_words(words)
+    if found.subject not in ("room", "hub"):
+        print(commands.call(found, arguments))
+        return
+    with passive_hub(home, create=found.subject == "hub") as hub:
+        print(commands.call(found, arguments, find_room(hub, room, as_) if found.subject == "room" else None, hub))
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments and arguments[0].startswith(("/", "team-")):
+        arguments.insert(0, "command")
+    try:
+        app(arguments, prog_name="teamnb")
+    except TeamError as error:
+        sys.exit(f"teamnb: {error}")
