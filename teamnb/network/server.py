@@ -54,6 +54,8 @@ class Server:
         self._tls = certificates.server_context(self._authority, own_file, settings.tls_key)
         trusted = _read_authority(settings.tls_authority) if settings.tls_certificate else self._authority.pem
         self._listener = _listen(host, port, channel.call(invitations.server_port))
+        # Accepted sockets inherit this. Without it, an answer waits 40 ms behind the notification before it.
+        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port: int = self._listener.getsockname()[1]
         channel.call(invitations.server_record, self.host, self.port, trusted)
         channel.call(remote.receipts_expire)

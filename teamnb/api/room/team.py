@@ -70,14 +70,16 @@ class Team(RoomBase):
             options,
         )
         # What a guest brings, and a key given on another machine, must never be left for the hub's process to run.
-        if spec.code is None and (
-            self._call(membership.is_guest) or (engine.store.remote and spec.model and spec.model.held_as)
-        ):
+        away = engine.store.remote or self._call(membership.is_guest)
+        if spec.code is None and away and (self._call(membership.is_guest) or (spec.model and spec.model.held_as)):
             code.fingerprint = Fingerprint()
             spec = spec._replace(code=code.fingerprint.current())
         with engine.outfit.using(connection):
             member = self._call(members.member_define, name, spec, role, leader)
         engine.bind(member.agent or 0, code, spec, self._seat.id)
+        if away:
+            # It was brought so that others could give it work.
+            engine.controller.keeper.activate(self._seat.id)
         return Member(self._seat, member.id)
 
     def members(self) -> list[Member]:
