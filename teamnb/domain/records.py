@@ -35,6 +35,7 @@ class RoomRow(NamedTuple):
     goal_state: str | None
     host: int
     auto_execute: int
+    replay: str | None
 
 
 class ModelSpec(NamedTuple):

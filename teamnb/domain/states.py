@@ -51,6 +51,7 @@ STOP_REASONS: Final[dict[str, Consequence]] = {
     "lease_lost": _TECHNICAL,
     "error": _ERROR,
     "request_rejected": _ERROR,
+    "not_recorded": _ERROR,
     "paused": _LATER,
     "budget": _LATER,
     "shutdown": _LATER,

@@ -35,6 +35,10 @@ CREATE TABLE rooms (
     auto_execute  INTEGER NOT NULL DEFAULT 1,   -- publishing with an assignee makes a task
     summary       TEXT,
     parent        INTEGER,                      -- if an agent made it: the room whose budget and pauses it shares
+    replay        TEXT,                         -- the digest of the recording that answers in place of its models
+    forked_from   INTEGER,                      -- the room that it began as a copy of
+    forked_at     INTEGER,                      -- that room's last event in the copy
+    trial         TEXT,                         -- how the trial that it was made for ended
     created       REAL NOT NULL
 );
 
@@ -114,6 +118,7 @@ CREATE TABLE tasks (
     heard      INTEGER NOT NULL DEFAULT 0,  -- the last event of this task that its parent was told of
     rejections INTEGER NOT NULL DEFAULT 0,
     assigner   INTEGER,
+    replays    INTEGER,                     -- in a replay: the recording's task whose answers it gets
     created    REAL NOT NULL,
     finished   REAL,
     after      TEXT,
