@@ -46,3 +46,8 @@ class Views(RoomBase):
         from teamnb import board
 
         return board.of_room(self, "chat")
+
+    def _ipython_display_(self) -> None:
+        from teamnb import board
+
+        board.show(self)

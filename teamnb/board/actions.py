@@ -1,0 +1,84 @@
+"""What a click does. Each names its target, since it may arrive long after it was made. The room decides the rest."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from teamnb.api.editing import edit_member
+from teamnb.api.request import Request
+from teamnb.domain import names
+from teamnb.domain.errors import ConflictError
+from teamnb.operations import messages, requests
+
+if TYPE_CHECKING:
+    from teamnb.api.hub import Hub
+    from teamnb.api.room import Room
+
+
+def _request(room: "Room", id: int) -> Request:
+    return Request(room._seat, room._seat.channel.call(requests.request_read, id))
+
+
+def _say(room: "Room", text: str, files: Sequence[tuple[str, bytes]] = ()) -> list[str]:
+    """Returns why any agent that was named will not answer."""
+    people = {member.name for member in room.members() if member.role == "owner"}
+    attach: Any = files
+    return [
+        each.reason for each in room.say(text, attach=attach).deliveries if each.reason and each.member not in people
+    ]
+
+
+def _refuse_taken(name: str, taken: list[str], what: str) -> None:
+    """`add`, `agent` and `room` update what has the name already, which a form for a new one must not do."""
+    if names.fold(name) in map(names.fold, taken):
+        raise ConflictError(f"There is already {what} named {name!r}. Choose another name.")
+
+
+def _add_member(room: "Room", name: str, instructions: str, **choices: Any) -> None:
+    _refuse_taken(name, [member.name for member in room.members()], "a member")
+    given = {each: choices[each] for each in ("model", "base_url", "role", "permission", "leader") if choices.get(each)}
+    room.add(name, instructions, **given)
+
+
+def _command(room: "Room", text: str) -> str:
+    return room.command(text)
+
+
+ROOM_ACTIONS: dict[str, Callable[..., Any]] = {
+    "say": _say,
+    "command": _command,
+    "read": lambda room, through: room._seat.channel.call(messages.unread_clear, through),
+    "pause": lambda room: room.pause(),
+    "resume": lambda room: room.resume(),
+    "stop": lambda room: room.stop(),
+    "approve": lambda room, request: _request(room, request).approve(),
+    "deny": lambda room, request, why: _request(room, request).deny(why),
+    "answer": lambda room, request, text: _request(room, request).answer(text),
+    "retry": lambda room, task, advice: room.task(task).retry(advice or None).id,
+    "reassign": lambda room, task, to: room.task(task).reassign(to).id,
+    "cancel": lambda room, task: room.task(task).cancel(),
+    "add_member": _add_member,
+    "edit_member": lambda room, member, changes: edit_member(room._seat, member, **changes),
+    "remove_member": lambda room, member: room.remove(member),
+}
+
+
+def _add_agent(hub: "Hub", name: str, instructions: str, **choices: Any) -> None:
+    _refuse_taken(name, [agent.name for agent in hub.agents()], "an agent")
+    given = {each: choices[each] for each in ("model", "base_url", "permission") if choices.get(each)}
+    hub.agent(name, instructions, **given)
+
+
+def _add_room(hub: "Hub", name: str, goal: str, agents: list[str]) -> int:
+    _refuse_taken(name, [room.name for room in hub.rooms()], "a room")
+    chosen = [hub.agent(each) for each in agents]
+    room = hub.room(name, goal=goal or None)
+    for agent in chosen:
+        room.add(agent)
+    return room._seat.id
+
+
+HUB_ACTIONS: dict[str, Callable[..., Any]] = {
+    "add_agent": _add_agent,
+    "add_room": _add_room,
+    "start_chat": lambda hub, agent: hub.agent(agent).chat()._seat.id,
+}

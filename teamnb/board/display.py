@@ -1,0 +1,118 @@
+"""Stored values and tool arguments as safe HTML: prose, tables, pictures, and JSON for the rest."""
+
+import json
+import unicodedata
+from html import escape
+from typing import Any
+
+from teamnb.board import markdown
+from teamnb.domain import previews, tables, values
+from teamnb.domain.tables import TAG
+
+_ROWS, _COLUMNS, _CELL = 20, 20, 200
+_PARTS = 8
+# How PNG, JPEG and GIF files begin, in base 64. SVG can hold script, so it is never shown.
+_PICTURES = {"iVBORw0KGgo": "png", "/9j/": "jpeg", "R0lGOD": "gif"}
+
+
+def value_html(stored: str, limit: int, *, prose: bool = True) -> str:
+    """A stored value, with at most `limit` characters of text. With `prose`, a string is read as Markdown."""
+    tree = values.parse(stored)
+    if isinstance(tree, str):
+        text = previews.excerpt(tree, limit)
+        return markdown.to_html(text) if prose else preformatted(text)
+    if shown := _rich(tree):
+        return shown
+    if isinstance(tree, dict) and tree.keys() >= {"text", "tables", "images", "error"}:
+        return _execution(tree, limit)
+    text = previews.preview(stored, limit)
+    if len(text) > 80 and len(stored) <= limit and '"frame"' not in stored:
+        text = json.dumps(previews.plain(stored), indent=2, ensure_ascii=False)
+    return preformatted(text)
+
+
+def pictures_html(stored: str) -> str:
+    """Only the tables and pictures in a stored value."""
+    if TAG not in stored:
+        return ""
+    tree = values.parse(stored)
+    if shown := _rich(tree):
+        return shown
+    items = tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ()
+    return _gallery([part for item in items for part in (item if isinstance(item, list) else [item])])
+
+
+def preformatted(text: str) -> str:
+    return f"<pre>{escape(text)}</pre>"
+
+
+def _execution(result: dict[str, Any], limit: int) -> str:
+    said = "\n".join(str(result[name]) for name in ("text", "error") if result[name])
+    return (preformatted(previews.excerpt(said, limit)) if said else "") + pictures_html(values.dump(result))
+
+
+def _gallery(nodes: list[Any]) -> str:
+    rich = [node for node in nodes if _is_table(node) or _picture_type(node)]
+    left_out = f"<p>And {len(rich) - _PARTS:,} more tables or pictures.</p>" if len(rich) > _PARTS else ""
+    return "".join(map(_rich, rich[:_PARTS])) + left_out
+
+
+def _is_table(node: Any) -> bool:
+    return isinstance(node, dict) and node.get(TAG) in ("frame", "series")
+
+
+def _picture_type(node: Any) -> str | None:
+    if not isinstance(node, dict) or node.get(TAG) != "bytes":
+        return None
+    return next((kind for start, kind in _PICTURES.items() if str(node.get("value")).startswith(start)), None)
+
+
+def _rich(node: Any) -> str:
+    if kind := _picture_type(node):
+        return f'<img alt="A picture from a result" src="data:image/{kind};base64,{escape(node["value"])}">'
+    return _table(node) if _is_table(node) else ""
+
+
+def _table(node: dict[str, Any]) -> str:
+    table = tables.unpack(node, lambda inner: previews.plain(values.dump(inner)), _ROWS)
+    frame = table.to_frame() if node[TAG] == "series" else table
+    width, frame = frame.shape[1], frame.iloc[:, :_COLUMNS]
+    head = "".join(f"<th>{_cell(name)}</th>" for name in (frame.index.name or "", *frame.columns))
+    body = "".join(
+        f"<tr><th>{_cell(label)}</th>{''.join(f'<td>{_cell(cell)}</td>' for cell in cells)}</tr>"
+        for label, *cells in frame.itertuples(name=None)
+    )
+    part = f"First {len(frame):,} of " if len(frame) < node["rows"] else ""
+    across = f"first {_COLUMNS} of " if width > _COLUMNS else ""
+    caption = f"{part}{node['rows']:,} row{'s' * (node['rows'] != 1)}, {across}{width:,} column{'s' * (width != 1)}"
+    return f"<table><caption>{caption}</caption><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def _cell(value: object) -> str:
+    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    return escape(text if len(text) <= _CELL else text[:_CELL] + "…")
+
+
+def arguments(text: str | None) -> list[tuple[str, str]]:
+    """Each argument's name and whole value, as text for a person who has to judge the call."""
+    try:
+        given = json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        given = None
+    if not isinstance(given, dict):
+        return [("as sent", _visible(text or ""))] if (text or "").strip() else []
+    return [(_visible(name), _visible(_spelt(value))) for name, value in given.items()]
+
+
+def _spelt(value: object) -> str:
+    if isinstance(value, str) and (value.strip() == value != "" or "\n" in value.strip()):
+        return value
+    line = json.dumps(value, ensure_ascii=False)
+    return line if len(line) <= 80 else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _visible(text: str) -> str:
+    """Spell out characters that draw nothing or reorder their neighbours, so that what is read is what would run."""
+    if text.replace("\n", "").isprintable():
+        return text
+    return "".join(c if c in "\n\t" or unicodedata.category(c)[0] != "C" else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,61 @@
+// What waits for a decision or an answer, as cards.
+import { action, argumentList } from "./controls.js";
+import { h } from "./dom.js";
+import { capital, number } from "./format.js";
+
+export function requests(view) {
+  const { cards, count } = view.store.sections.requests;
+  const rest = count > cards.length && h("p.tnb-faint", {}, `And ${number(count - cards.length)} more, which follow as these are decided.`);
+  return count > 0 && h("section.tnb-requests", { "aria-label": "Requests", "aria-live": "polite" }, cards.map((each) => card(view, each)), rest);
+}
+
+function card(view, request) {
+  const { id, kind, tool, text } = request;
+  // For a plain call, the text only repeats the title and the arguments.
+  const repeats = tool && text.endsWith(") needs approval.");
+  return h(
+    "article.tnb-request.tnb-warn",
+    { key: id, "data-kind": kind },
+    h(
+      ".tnb-request-text",
+      {},
+      h(".tnb-row.tnb-wrap", {}, h("span.tnb-chip", {}, capital(kind)), title(request)),
+      !repeats && h("p.tnb-typed", {}, text),
+      (tool || request.arguments.length > 0) && argumentList(request.arguments),
+    ),
+    kind === "question" ? answering(view, request) : deciding(view, request),
+  );
+}
+
+function title({ kind, asker, to, tool }) {
+  const who = h("strong", {}, asker ?? "Someone");
+  if (kind === "question") return h("span", {}, who, ` asks ${to}`);
+  if (tool) return h("span", {}, who, " wants to call ", h("code", {}, tool));
+  return h("span", {}, who, kind === "admission" ? " asks to join" : " has a proposal");
+}
+
+function deciding(view, { id: request }) {
+  if (!view.may("decide")) return null;
+  const why = view.field(`why ${request}`);
+  return h(
+    ".tnb-row.tnb-request-controls",
+    {},
+    h("input.tnb-gap", { ...why, placeholder: "Reason, if you deny", "aria-label": "Reason, if you deny" }),
+    action(view, "Deny", "deny", { request, why: why.value }),
+    action(view, "Approve", "approve", { request }, { class: "tnb-primary" }),
+  );
+}
+
+function answering(view, { id: request, to }) {
+  const { store } = view;
+  if (!view.may("speak") || to !== store.nameOf(store.sections.outline.me)) return null;
+  const text = view.field(`answer ${request}`);
+  const onkeydown = (event) => event.key === "Enter" && !event.isComposing && event.target.parentNode.lastChild.click();
+  return h(
+    ".tnb-row.tnb-request-controls",
+    {},
+    h("input.tnb-gap", { ...text, onkeydown, placeholder: "Your answer", "aria-label": "Your answer" }),
+    action(view, "Decline", "deny", { request, why: text.value }),
+    action(view, "Answer", "answer", { request, text: text.value }, { class: "tnb-primary", disabled: !text.value.trim() }),
+  );
+}
