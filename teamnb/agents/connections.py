@@ -220,7 +220,7 @@ def _named(name: str, key: str | None) -> "Model":
             options["base_url"] = "http://localhost:11434/v1"
         return infer_provider_class(kind)(**options) if options else infer_provider(kind)
 
-    kind, _, model_name = name.partition(":")
+    model_name = name.partition(":")[2]
     try:
         if not model_name.strip():
             raise ValueError("it needs a provider and a name")
@@ -232,8 +232,8 @@ def _named(name: str, key: str | None) -> "Model":
         raise SetupError(f"The model {name!r} cannot be used. {cause} You can also pass api_key=.") from None
     except (ValueError, TypeError) as error:
         raise InvalidError(f"No model {name!r}: {error}. {_EXAMPLES}") from None
-    if isinstance(built, OpenAIChatModel):
-        built = type(built)(model_name, provider=built.provider or kind, profile=_WHOLE_STREAMS)
+    if isinstance(built, OpenAIChatModel) and built.provider:
+        built = type(built)(model_name, provider=built.provider, profile=_WHOLE_STREAMS)
     return _confined(built)
 
 

@@ -135,7 +135,7 @@ def _without_images(entry: Entry) -> Entry:
 def _withdrawn(entry: Entry) -> Entry:
     if entry.role == "summary":
         return entry._replace(data=entry.data | {"task": None})
-    call = {name: entry.data[name] for name in ("tool", "id") if name in entry.data}
+    call: dict[str, Any] = {name: entry.data[name] for name in ("tool", "id") if name in entry.data}
     return entry._replace(text="[Left out: the provider would not take this.]", data=call)
 
 

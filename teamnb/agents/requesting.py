@@ -77,7 +77,11 @@ class Requester:
         self._stage, self._claim, self._connection, self._history = stage, claim, connection, history
         self._channel = stage.channel_for(claim)
         self._settings = stage.channel.store.settings
-        own = {"thinking": spec.reasoning, "temperature": spec.temperature, "max_tokens": spec.max_tokens}
+        own: dict[str, Any] = {
+            "thinking": spec.reasoning,
+            "temperature": spec.temperature,
+            "max_tokens": spec.max_tokens,
+        }
         self._model_settings = connection.settings | {name: value for name, value in own.items() if value is not None}
         if spec.reasoning == "none":
             self._model_settings["thinking"] = False

@@ -87,7 +87,7 @@ def member(tx: Tx, id: int) -> MemberRow:
 def _stored_definition(spec: AgentSpec | None) -> str:
     if spec is None:
         return ""
-    model = spec.model and (spec.model.name, spec.model.base_url)
+    model = spec.model and (spec.model.name, spec.model.base_url or spec.model.address)
     parts = (spec.instructions, model, spec.tools, spec.denied_tools, spec.reasoning, spec.temperature)
     return hashlib.blake2b(to_json(parts).encode(), digest_size=6).hexdigest()
 
