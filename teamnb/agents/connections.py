@@ -17,6 +17,8 @@ from teamnb.domain.records import ModelSpec
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
+    from teamnb.agents.loop import Loop
+
 # Without this, a stream that is cut off cleanly would pass for a whole answer.
 _WHOLE_STREAMS: Any = {"openai_chat_streaming_requires_finish_reason": True}
 # What pydantic-ai sends to a server that was given no key.
@@ -41,6 +43,8 @@ class Connection:
     sees_images: bool = True
     # True once the provider has refused the key, so that the environment is read again.
     refused: bool = False
+    # Runs in place of the usual model loop, for a model whose answers come from a recording.
+    loop: "type[Loop] | None" = None
     _prices: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     @property

@@ -27,11 +27,11 @@ async def run_model(stage: Stage, claim: Claim) -> Ending | None:
     connection = await stage.outfit.connection(claim.member.spec.model)
     async with stage.contexts.use(claim) as context:
         with suppress(Settled):
-            return await _Loop(stage, claim, connection, context).run()
+            return await (connection.loop or Loop)(stage, claim, connection, context).run()
     return None
 
 
-class _Loop:
+class Loop:
     def __init__(self, stage: Stage, claim: Claim, connection: Connection, context: LiveContext) -> None:
         self.claim, self.connection, self.history = claim, connection, context.history
         self.channel = stage.channel_for(claim)

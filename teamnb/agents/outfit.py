@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from teamnb.agents import connections
 from teamnb.agents.code import Code
@@ -56,6 +57,11 @@ class Outfit:
         except BaseException:
             self._put(connection.spec, before)
             raise
+
+    def share(self, spec: ModelSpec, other: ModelSpec) -> None:
+        """Let a copy of a member use the key or model object that this process holds for the original."""
+        if spec in self._connections and other not in self._connections:
+            self._put(other, replace(self._connections[spec], spec=other))
 
     def _put(self, spec: ModelSpec, connection: Connection | None) -> None:
         if connection:

@@ -48,20 +48,26 @@ class Prompt:
     tools: list[ToolDefinition] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
     message: str | None = None
+    # Not sent, but stored: what a replay must know of the model to build the same prompt.
+    traits: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
-    def setup(self) -> Setup:
+    def _sent(self) -> dict[str, Any]:
         tools = [
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema}
             for tool in self.tools
         ]
         message = {"message": self.message} if self.message else {}
-        data = to_json({"instructions": self.instructions, "tools": tools, "settings": self.settings, **message})
+        return {"instructions": self.instructions, "tools": tools, "settings": self.settings, **message}
+
+    @cached_property
+    def setup(self) -> Setup:
+        data = to_json(self._sent | {"traits": self.traits})
         return Setup(hashlib.blake2b(data.encode(), digest_size=8).hexdigest(), data)
 
     @cached_property
     def tokens(self) -> int:
-        return estimate(self.setup.data)
+        return estimate(to_json(self._sent))
 
     @cached_property
     def parameters(self) -> ModelRequestParameters:
@@ -93,7 +99,8 @@ class Requester:
 
     def prompt(self, purpose: str, instructions: str, tools: Iterable[ToolDefinition] = (), **settings: Any) -> Prompt:
         """A prompt with the member's own settings."""
-        return Prompt(purpose, instructions, list(tools), self._model_settings | settings)
+        traits = {name: getattr(self._connection, name) for name in ("window", "small", "settings")}
+        return Prompt(purpose, instructions, list(tools), self._model_settings | settings, traits=traits)
 
     async def answer(self, prompt: Prompt, tokens: int) -> None:
         """Add the model's next answer to the context. Images that it cannot take are left out from then on."""
