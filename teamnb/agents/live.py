@@ -109,9 +109,9 @@ class LiveContexts:
         for name in list(context.children):
             self.release(context, name)
 
-    def _on_commit(self, tx: "Tx") -> None:
+    def _on_commit(self, tx: "Tx | None") -> None:
         """A room that is stopped or over, and a member that is removed, leave nothing running."""
-        if not self._with_children or not self._loop:
+        if tx is None or not self._with_children or not self._loop:
             return
         for event in map(Event._make, tx.events):
             if event.kind in _ENDINGS or event.kind == "room_paused":

@@ -56,20 +56,23 @@ class Link:
         self._log: IO[str] | None = None
         self._open = AsyncExitStack()
         self._turn = asyncio.Lock()
+        self._closed = False
 
     async def tools(self) -> list[Any]:
         """Asked afresh for each run, which also finds a server that has died since the last."""
         async with self._turn:
+            if self._closed:  # Nothing would be left to end a new process.
+                raise SetupError(f"The MCP server {label_of(self.source)!r} was ended with its room.")
             if self._toolset:
                 with suppress(Exception):
                     return await self._list()
-                await self.close()
+                await self._disconnect()
             try:
                 await self._connect()
                 return await self._list()
             except Exception as error:
                 problem = f"did not start: {self._explain(error)}"
-                await self.close()
+                await self._disconnect()
                 raise SetupError(
                     f"The MCP server {label_of(self.source)!r} {problem}\nCheck its command or URL, or give a slow one "
                     "more time with MCPToolset(init_timeout=...). Then retry the task."
@@ -121,6 +124,10 @@ class Link:
         return _storable(result.return_value if isinstance(result, ToolReturn) else result)
 
     async def close(self) -> None:
+        self._closed = True
+        await self._disconnect()
+
+    async def _disconnect(self) -> None:
         self._toolset = self._log = None
         with suppress(Exception):  # It may be gone already.
             await self._open.pop_all().aclose()

@@ -135,10 +135,15 @@ class Kernel:
                 continue
             if message["parent_header"].get("msg_id") == request:
                 if message["content"].get("execution_state") == "idle":
-                    await self._client.shell_channel.get_msgs()  # type: ignore[no-untyped-call]
+                    await self._discard_replies()
                     return True
                 output.take(message["msg_type"], message["content"])
         return False
+
+    async def _discard_replies(self) -> None:
+        with suppress(Empty):
+            while True:
+                await self._client.get_shell_msg(timeout=0)
 
     def _interrupt(self) -> None:
         if sys.platform == "win32":
