@@ -55,7 +55,7 @@ def test_an_empty_frame_has_the_columns_and_dtypes_of_a_full_one(hub, busy):
     for name in NAMES:
         full = getattr(busy.frames, name)()
         empty = getattr(busy.frames, name)(**{"role": []} if name == "members" else {"member": []})
-        assert len(full) and empty.empty, name
+        assert (full.empty, empty.empty) == (False, True), name
         assert dtypes(empty) == dtypes(full), name
         across = getattr(hub.frames, name)()
         assert dtypes(across) == [("room", "category"), *dtypes(full)]

@@ -2,8 +2,9 @@
 
 import pandas as pd
 import pytest
+from PIL import Image
 from rigs.prompts import calls_of, content_of
-from rigs.provider import call, report
+from rigs.provider import call, error, report
 
 from teamnb.domain.errors import NotFoundError
 
@@ -45,6 +46,16 @@ def test_every_call_shows_exactly_what_the_provider_received(hub, compacted, pro
         assert (sent.instructions, [tool["name"] for tool in sent.tools]) == (request.system, request.tools)
         assert sent.settings["temperature"] == request.body["temperature"]
     assert "[user]\napart" in repr(hub.frames.sent(calls.id.iloc[-1]))
+
+
+def test_a_call_repeated_without_its_images_shows_none(room, provider):
+    Image.new("RGB", (4, 4)).save("dot.png")
+    room.add("reader", model="m", base_url=provider.url)
+    provider.script(error(400, "This model does not support image input."), "I see nothing.")
+    room.say("look", attach=["dot.png"]).replies()
+    refused, repeated = (room.frames.sent(id).messages.iloc[0] for id in room.frames.calls().id)
+    assert (len(refused.images), repeated.images) == (1, [])
+    assert repeated.text == content_of(provider.requests[1].messages[1])
 
 
 def test_a_transcript_keeps_retired_parts_summaries_and_tool_calls(compacted):

@@ -5,11 +5,13 @@ import datetime as dt
 import enum
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 import pytest
 from pydantic import BaseModel, Field
+from rigs.processes import until
 from rigs.provider import report
 
 import teamnb
@@ -187,6 +189,20 @@ def test_rows_queued_before_a_restart_are_resumed_and_not_duplicated(home):
     assert out.result.tolist() == sorted(seen) == list("abcde")
 
 
+def test_the_rows_of_an_earlier_version_are_announced_and_can_be_replaced(home, capsys):
+    for texts, replace in (("abc", False), ("abX", False), ("abY", True)):
+        with teamnb.Hub(home) as hub:
+            room = hub.room("Lab")
+            room.pause()
+            room.add("worker", run=echo)
+            room.map(table(texts), "{text}", to="worker", replace=replace)
+            assert ("1 unfinished rows" in capsys.readouterr().err) == (texts == "abX")
+            if replace:
+                room.resume()
+                room.wait()
+    assert sorted(seen) == ["Y", "a", "b"]
+
+
 def test_a_capped_batch_projects_its_whole_cost_and_goes_on_when_raised(hub, provider):
     provider.respond = report("ok")
     room = hub.room("Capped", budget=teamnb.Budget(runs=3))
@@ -303,3 +319,23 @@ def test_rows_run_side_by_side_and_can_be_awaited(room):
 
     room.add("worker", run=meet)
     assert sorted(asyncio.run(main()).result) == [0, 1, 2]
+
+
+def test_an_interrupted_cell_shows_progress_and_goes_on_when_run_again(kernel):
+    cell = """
+        import asyncio, pathlib, pandas, teamnb
+        async def slow(turn):
+            while turn.text == "b" and not pathlib.Path("go").exists():
+                await asyncio.sleep(0.02)
+            return turn.text
+        room = teamnb.room("Lab")
+        room.add("worker", run=slow)
+        room.map(pandas.DataFrame({"text": list("aba")}), "{text}", to="worker").frame().result.tolist()
+    """
+    kernel.start(cell)
+    until(lambda: "Lab" in str(kernel.outputs.displays))
+    kernel.interrupt()
+    assert "KeyboardInterrupt" in kernel.finish().error
+    Path("go").touch()
+    assert kernel.run(cell).value == "['a', 'b', 'a']"
+    assert kernel.run("len(room.frames.runs())").value == "3"

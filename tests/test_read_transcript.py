@@ -132,11 +132,20 @@ def test_an_autogen_agent_is_its_context(text):
     assert read(text).sender.tolist() == ["user", "adder", "add"]
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"messages": []}'])
+@pytest.mark.parametrize("text", ["[]", '{"messages": []}'])
 def test_an_empty_log_has_the_same_columns(text):
     empty = read(text)
     assert empty.empty
     assert empty.dtypes.astype(str).equals(read(lines(CHAT)).dtypes.astype(str))
+
+
+def test_an_empty_file_is_named():
+    with pytest.warns(UserWarning, match="log.json is empty"):
+        assert read("").empty
+
+
+def test_roles_match_whatever_their_case():
+    assert read(lines([CHAT[1], CHAT[2] | {"role": "Tool "}])).sender.tolist() == ["assistant", "find"]
 
 
 def test_what_cannot_be_read_is_refused_with_its_place():

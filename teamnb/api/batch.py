@@ -29,6 +29,11 @@ def chunks(items: Sequence[T], size: int = CHUNK) -> Iterator[list[T]]:
     return (list(items[start : start + size]) for start in range(0, len(items), size))
 
 
+def cancel_rows(seat: Seat, ids: list[int]) -> int:
+    # Newest first, so that a slot freed by one chunk cannot start a row of the next.
+    return sum(seat.channel.call(batches.batch_cancel, chunk) for chunk in chunks(sorted(ids, reverse=True)))
+
+
 @dataclass(frozen=True)
 class Estimate:
     """What a whole batch would use, if its other rows are like those that are done. What is unknown is None.
@@ -122,8 +127,7 @@ class Batch:
 
     def cancel(self) -> int:
         """Cancel the rows that have not finished, and say how many. Results so far are kept."""
-        # From the end, so that a slot freed by one chunk cannot start a row of the next.
-        return sum(self._seat.channel.call(batches.batch_cancel, ids) for ids in chunks(self._awaited[::-1]))
+        return cancel_rows(self._seat, self._awaited)
 
     @property
     def tasks(self) -> list[Task]:

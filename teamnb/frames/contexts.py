@@ -51,8 +51,11 @@ def sent(request: CallRequest) -> Sent:
     setup, history = json.loads(request.setup), History()
     # A summary is asked for with one message of its own, in place of the context.
     entries = [Entry(0, None, "user", setup["message"], {})] if "message" in setup else request.entries
-    history.extend(entries, Path(os.devnull))  # Images are listed, not loaded.
-    steps = [(at, *step) for at, step in enumerate(step for entry in history.entries for step in _steps(entry))]
+    # The answer goes in too, because its mark is what takes out images that the model would not accept.
+    answer = Entry(0, None, "assistant", "", {"blind": request.blind})
+    history.extend([*entries, answer], Path(os.devnull))  # Images are listed, not loaded.
+    shown = history.entries[:-1]
+    steps = [(at, *step) for at, step in enumerate(step for entry in shown for step in _steps(entry))]
     settings = setup["settings"] | ({"max_tokens": request.max_tokens} if request.max_tokens else {})
     messages = frame_of(STEP, Page(steps, [], [], 0))
     return Sent(request.model, request.purpose, setup["instructions"], setup["tools"], settings, messages)

@@ -23,7 +23,7 @@ FOREIGN = (
     Column("conversation", "id", "", "The conversation, numbered from 0 in the order read."),
     Column("position", "id", "", "The message's place in it, from 0."),
     Column("sender", "word", "", "The message's `name` or `source`; else the tool for a result; else its role."),
-    Column("role", "word", "", "As in the file. For AutoGen: `system`, `user`, `assistant` or `tool`."),
+    Column("role", "word", "", "As in the file, in lower case. For AutoGen: `system`, `user`, `assistant` or `tool`."),
     Column("text", "text", "", "The content; of a list of parts, the text ones. Missing if there is none."),
     Column("tool_calls", "list", "", "The calls that it makes, each a dict of `id`, `name` and `arguments`."),
     Column("tool", "word", "", "The tool that it calls, or whose result it is; several are joined with commas."),

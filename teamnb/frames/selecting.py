@@ -17,7 +17,6 @@ Refs = Any
 Moment = str | dt.date | dt.timedelta | None
 
 _IDS = ("id", "task", "run", "message", "cause")
-_EPOCH = pd.Timestamp(0, tz="UTC")
 
 
 def selection(since: Moment = None, until: Moment = None, limit: int | None = None, **filters: Any) -> Selection:
@@ -66,7 +65,9 @@ def _moment(name: str, given: Any) -> int | None:
     if naive or not isinstance(given, str | dt.date | dt.timedelta | np.datetime64):
         raise problem
     try:
-        moment = pd.Timestamp.now("UTC") - given if isinstance(given, dt.timedelta) else pd.to_datetime(given, utc=True)
-        return int((moment - _EPOCH.as_unit("us")) // pd.Timedelta(1, "us").as_unit("us"))
+        moment = pd.Timestamp.now("UTC") - given if isinstance(given, dt.timedelta) else pd.Timestamp(given)
+        if pd.isna(moment):
+            raise problem
+        return int(moment.as_unit("us").to_datetime64().astype(np.int64))
     except (ValueError, OverflowError):
         raise problem from None

@@ -81,6 +81,17 @@ def batch_submit(tx: Tx, drafts: list[Draft], execution: Execution) -> list[Assi
 
 
 @operation(Access.READ, writes=False)
+def batch_leftovers(tx: Tx, to: str, execution: Execution) -> list[int]:
+    """Open rows that the caller gave this member in earlier cells or script runs, and has not asked for again."""
+    found = tx.values(
+        "SELECT id FROM tasks WHERE room = ? AND state IN ('waiting', 'queued', 'running') AND member = ?"
+        " AND isolated = 1 AND assigner = ? AND +parent IS NULL AND +key IS NULL AND after IS NULL",
+        *(tx.actor.room, rows.member_named(tx, to).id, tx.actor.member),
+    )
+    return sorted(id for id in found if id not in execution.taken)
+
+
+@operation(Access.READ, writes=False)
 def batch_rows(tx: Tx, ids: list[int]) -> list[RowStatus]:
     """Each task's status, in the order given."""
     query = f"SELECT id, state, result FROM tasks WHERE {_OURS}"

@@ -51,13 +51,14 @@ ENTRIES = (
 
 
 class CallRequest(NamedTuple):
-    """What a call was made from: its setup as JSON, and the entries of its context."""
+    """What a call was made from: its setup as JSON, and its context. A `blind` one was sent without the images."""
 
     model: str
     purpose: str
     setup: str
     entries: list[Entry]
     max_tokens: int | None
+    blind: bool
 
 
 @operation(Access.READ, writes=False)
@@ -123,4 +124,7 @@ def _request(tx: Tx, call: int) -> CallRequest:
     # After a clear, the ids of erased entries are used again.
     if setup is None or task is None:
         raise NotFoundError(f"What call {call} sent was erased when its room was cleared.")
-    return CallRequest(model, purpose, setup, contexts.entries(tx, member, lane, through=last_entry), cap)
+    blind = tx.value(
+        "SELECT json_extract(data, '$.blind') FROM calls c JOIN entries e ON e.id = entry WHERE c.id = ?", call
+    )
+    return CallRequest(model, purpose, setup, contexts.entries(tx, member, lane, through=last_entry), cap, bool(blind))

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from teamnb.agents.contracts import NO_CONTRACT, Contract
 from teamnb.api.agent import Named
 from teamnb.api.arguments import name_of, text_of
-from teamnb.api.batch import CHUNK, Batch, chunks
+from teamnb.api.batch import CHUNK, Batch, cancel_rows, chunks
+from teamnb.api.notices import say
 from teamnb.api.room.base import RoomBase
 from teamnb.operations import batches
 from teamnb.operations.assigning import Assigned, Draft
@@ -25,6 +26,7 @@ class Mapping(RoomBase):
         output: Any = None,
         check: Callable[..., Any] | None = None,
         missing: str = "(missing)",
+        replace: bool = False,
     ) -> Batch:
         """Give a member one task for each row. They run side by side in the background, each in a fresh context.
 
@@ -39,6 +41,8 @@ class Mapping(RoomBase):
             output: Each result's type, as in `assign`. The fields of a pydantic model become columns.
             check: A function that can reject a result, as in `assign`.
             missing: What the text says in place of a missing value.
+            replace: Cancel the member's other unfinished rows, and isolated tasks with no key, from earlier cells
+                or script runs. Use it when this is a new version of a batch that did not finish.
         """
         from teamnb.frames.inputs import drafts_for, table_of
 
@@ -52,7 +56,20 @@ class Mapping(RoomBase):
         assigned: list[Assigned] = []
         for chunk in chunks(drafts, max(len(drafts), 1) if at_risk else CHUNK):
             assigned += self._submit_rows(chunk, contract)
+        if not self._seat.channel.actor.run:
+            self._deal_with_leftovers(target.name, replace)
         return Batch(self._seat, table, assigned, output, contract)
+
+    def _deal_with_leftovers(self, member: str, cancel: bool) -> None:
+        """They may be another batch that is still wanted, so they are not cancelled unasked."""
+        leftovers = self._call(batches.batch_leftovers, member, self._seat.execution)
+        if cancel:
+            cancel_rows(self._seat, leftovers)
+        elif leftovers:
+            say(
+                f"{member} also has {len(leftovers):,} unfinished rows from earlier, which will run too. "
+                "If this batch takes their place, map it again with replace=True to cancel them."
+            )
 
     def _submit_rows(self, drafts: list[Draft], contract: Contract) -> list[Assigned]:
         seat, outfit = self._seat, self._seat.engine.outfit

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ def files_at(root: Path) -> list[Path]:
 def records_in(file: Path) -> Iterator[tuple[int, Any]]:
     """Each JSON value and its line. One reader serves JSON and JSONL, whatever the suffix says."""
     text = _text_of(file)
+    if not _NEXT.search(text):
+        warnings.warn(f"{file} is empty.", stacklevel=5)
     start, end, line = 0, 0, 1
     while following := _NEXT.search(text, end):
         line += text.count("\n", start, following.start())
@@ -43,7 +46,7 @@ def records_in(file: Path) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             raise InvalidError(
                 f"{file} is not valid JSON at line {error.lineno}, column {error.colno}, in the record that begins on "
-                f"line {line}: {error.msg}. Mend or remove that record."
+                f"line {line}: {error.msg}, at {text[error.pos : error.pos + 20]!r}. Mend or remove that record."
             ) from None
         except (ValueError, RecursionError) as error:
             raise InvalidError(f"{file}, line {line}, cannot be read: {error}. Mend or remove that record.") from None

@@ -20,7 +20,7 @@ def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     if isinstance(value.get("role"), str):
-        return value["role"] in _ROLES or not _BODY.isdisjoint(value)
+        return value["role"].strip().lower() in _ROLES or not _BODY.isdisjoint(value)
     kind = value.get("type")
     is_autogen = (isinstance(kind, str) and kind.endswith(("Message", "Event"))) or "StructuredMessage[" in str(kind)
     return is_autogen and ("content" in value or "source" in value)

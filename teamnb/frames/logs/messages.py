@@ -44,7 +44,8 @@ def _string(value: Any) -> str | None:
 
 def _role(message: dict[str, Any]) -> str | None:
     if "role" in message or not isinstance(message.get("type"), str):
-        return _string(message.get("role"))
+        role = _string(message.get("role"))
+        return role and role.strip().lower()
     return _AUTOGEN_ROLES.get(message["type"], "user" if message.get("source") == "user" else "assistant")
 
 
