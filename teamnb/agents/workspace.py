@@ -77,7 +77,7 @@ class _Files:
         except UnicodeDecodeError:
             text = "\0"
         if "\0" in text:
-            raise InvalidError(f"{path!r} is not UTF-8 text. Open it with run_python, or ask for it as UTF-8.")
+            raise InvalidError(f"{path!r} is not UTF-8 text, or has NUL bytes. Use run_python, or ask for UTF-8.")
         return text + f"\n[The file goes on: use start={max(start, 0) + size}]" * more_follows
 
     def write_file(self, path: str, text: str) -> str:
