@@ -41,7 +41,7 @@ class _Shape(NamedTuple):
 class Contract:
     """Checks results. A process that did not assign the task can use the stored schema, unless there is `code`."""
 
-    __slots__ = ("_check", "_shape", "_wants_calls", "code")
+    __slots__ = ("__weakref__", "_check", "_shape", "_wants_calls", "code")
 
     def __init__(self, output: Any = None, check: Callable[..., Any] | None = None) -> None:
         self._shape = None if output is None else _shape_of(output)

@@ -1,31 +1,35 @@
 """Telling one cell execution from the next, and saying when results were reused."""
 
+import threading
 from datetime import datetime
 
 from teamnb.api.notices import ipython, say
-from teamnb.operations.assigning import Execution
+from teamnb.operations.assigning import Reached
+
+
+class Execution:
+    """What one cell execution, script run or member's run has been handed."""
+
+    def __init__(self) -> None:
+        self.taken: set[int] = set()
+        self.reached: dict[bytes, Reached] = {}
+        # Identical calls from two threads must each see what the other was handed.
+        self.turn = threading.Lock()
 
 
 class Executions:
     """In IPython each cell is an execution. Anywhere else, the hub's whole life is one."""
 
     def __init__(self) -> None:
-        self._current: dict[bool, Execution] = {}
+        self.current = Execution()
         self._reused: list[float] = []
         self._shell = ipython()
         if self._shell:
             self._shell.events.register("pre_run_cell", self._begin_cell)
             self._shell.events.register("post_run_cell", self.announce_reuse)
 
-    def current(self, reuse: bool) -> Execution:
-        if reuse not in self._current:
-            # Rooms with and without reuse must not hand out each other's tasks.
-            other = self._current.get(not reuse)
-            self._current[reuse] = Execution(reuse, other.taken, other.reached) if other else Execution(reuse)
-        return self._current[reuse]
-
     def _begin_cell(self, *_: object) -> None:
-        self._current = {}
+        self.current = Execution()
 
     def note_reuse(self, finished: float) -> None:
         self._reused.append(finished)

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from teamnb.agents.contracts import NO_CONTRACT, Contract
 from teamnb.api.engine import Engine, HandedOut
+from teamnb.api.executions import Execution
 from teamnb.operations import assigning, rooms
-from teamnb.operations.assigning import Assigned, Draft, Execution
+from teamnb.operations.assigning import Assigned, Draft
 from teamnb.operations.channel import Channel
 
 
@@ -14,7 +15,7 @@ class Seat:
         self.engine, self.channel, self.reuse = engine, channel, reuse
         self.id = channel.actor.room
         # A run is an execution of its own: its next attempt finds the tasks that this one assigned.
-        self._own_execution = Execution(reuse) if channel.actor.run else None
+        self._own_execution = Execution() if channel.actor.run else None
         self.handed_out = HandedOut() if channel.actor.run else engine.handed_out.setdefault(self.id, HandedOut())
 
     @property
@@ -23,27 +24,39 @@ class Seat:
 
     @property
     def execution(self) -> Execution:
-        return self._own_execution or self.engine.executions.current(self.reuse)
+        return self._own_execution or self.engine.executions.current
 
     def streaming(self) -> dict[int, str]:
         """For each run in this process whose model is answering, the text so far."""
         return {run: "".join(pieces) for run, pieces in tuple(self.engine.stage.streaming.items())}
 
-    def submit(self, draft: Draft, contract: Contract) -> Assigned:
+    def submit(self, drafts: list[Draft], contract: Contract) -> list[Assigned]:
+        """Assign all of these, or none."""
         if contract is NO_CONTRACT:
-            assigned = self.channel.call(assigning.task_submit, draft, self.execution)
+            assigned = self._store(drafts)
         else:
             with self.engine.outfit.assigning:
-                assigned = self.channel.call(assigning.task_submit, draft, self.execution)
-                if assigned.finished is None:
-                    self.engine.outfit.contracts[assigned.id] = contract
-        self.took(assigned)
+                assigned = self._store(drafts)
+                self.engine.outfit.contracts.update((each.id, contract) for each in assigned if each.finished is None)
+        start = False
+        for each in assigned:
+            if each.finished is None:
+                start = True
+            elif not self._own_execution:
+                self.engine.executions.note_reuse(each.finished)
+        self.gave([each.id for each in assigned], start)
         return assigned
 
-    def took(self, assigned: Assigned) -> None:
-        if assigned.finished is not None and not self._own_execution:
-            self.engine.executions.note_reuse(assigned.finished)
-        self.gave([assigned.id], start=assigned.finished is None)
+    def _store(self, drafts: list[Draft]) -> list[Assigned]:
+        execution, call = self.execution, self.channel.call
+        with execution.turn:
+            reached = execution.reached
+            if reached and self.channel.store.remote:
+                reached = {each: reached[each] for each in call(assigning.task_identities, drafts) if each in reached}
+            assigned, changed = call(assigning.tasks_submit, drafts, self.reuse, reached)
+            execution.reached.update(changed)
+            execution.taken.update([each.id for each in assigned])
+        return assigned
 
     def gave(self, ids: Iterable[int | None], start: bool = True) -> None:
         """Note work that this process has just given the room, and run the room."""

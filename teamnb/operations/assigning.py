@@ -2,15 +2,14 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from teamnb.domain import values
-from teamnb.domain.errors import InvalidError, LimitError
+from teamnb.domain.errors import ConflictError, InvalidError, LimitError
 from teamnb.domain.records import MemberRow, TaskRow
 from teamnb.domain.states import OPEN
 from teamnb.operations import chains, pauses, rows, runs, tasks
-from teamnb.operations.declare import Access, operation, require_open
+from teamnb.operations.declare import Access, allowed, is_at_home, operation, require_open
 from teamnb.operations.transitions import NEEDED, enqueue
 from teamnb.store.transaction import Tx, to_json
 
@@ -29,13 +28,18 @@ class Draft(NamedTuple):
     review: bool = False
 
 
-@dataclass
-class Execution:
-    """What one cell execution or script run has been handed, so that identical calls get distinct tasks."""
+class Reached(NamedTuple):
+    """How far one cell execution or script run has got among identical tasks, so that each call gets its own.
 
-    reuse: bool = True
-    taken: set[int] = field(default_factory=set)
-    reached: dict[tuple[bytes, str], int] = field(default_factory=dict)
+    Attributes:
+        since: The last event before it first asked for one.
+        furthest: The highest slot that it has been handed.
+        slots: The last slot that it was handed under each definition of the member.
+    """
+
+    since: int
+    furthest: int
+    slots: dict[str, int]
 
 
 class Assigned(NamedTuple):
@@ -44,20 +48,40 @@ class Assigned(NamedTuple):
     finished: float | None = None
 
 
+class Submitted(NamedTuple):
+    """`reached` has the entries that changed, by identity, for the execution's next call."""
+
+    assigned: list[Assigned]
+    reached: dict[bytes, Reached]
+
+
 @operation(Access.ASSIGN, when_closed=True)
-def task_submit(tx: Tx, draft: Draft, execution: Execution) -> Assigned:
-    """Assign a task, or hand back the stored one that is the same."""
-    member = tasks.assignee(tx, draft.to)
-    after = [rows.task_in_room(tx, each) for each in draft.after]
-    parent = rows.own_task(tx)
+def tasks_submit(tx: Tx, drafts: list[Draft], reuse: bool, reached: dict[bytes, Reached]) -> Submitted:
+    """Assign all of these or none, handing back each stored task that is the same."""
+    changed: dict[bytes, Reached] = {}
+    return Submitted([_submit(tx, draft, reuse, reached, changed) for draft in drafts], changed)
+
+
+@operation(Access.ASSIGN, writes=False)
+def task_identities(tx: Tx, drafts: list[Draft]) -> list[bytes]:
+    """The entries of `reached` that these drafts need, for a caller that cannot send them all."""
+    return list({_identity(draft, *_parties(tx, draft)) for draft in drafts if draft.key is None})
+
+
+def _parties(tx: Tx, draft: Draft) -> tuple[MemberRow, list[TaskRow], TaskRow | None]:
+    return tasks.assignee(tx, draft.to), [rows.task_in_room(tx, each) for each in draft.after], rows.own_task(tx)
+
+
+def _submit(tx: Tx, draft: Draft, reuse: bool, before: dict[bytes, Reached], changed: dict[bytes, Reached]) -> Assigned:
+    member, after, parent = _parties(tx, draft)
     if draft.review and not parent and not (member.spec and member.spec.model):
         raise InvalidError("review=True needs a leader with a model: a function's assignments wait for no approval.")
-    identity = _identity(draft, member, after, parent)
-    definition = rows.definition(tx, member)
-    stored, slot = _find(tx, identity, definition, draft.key, execution)
+    identity, definition = _identity(draft, member, after, parent), rows.definition(tx, member)
+    reached = changed.get(identity) or before.get(identity) or Reached(tx.last_event, 0, {})
+    stored, slot = _find(tx, identity, definition, reached)
     if draft.key is not None:
-        _replace_predecessors(tx, draft.key, after, stored if execution.reuse else None)
-    if stored and execution.reuse:
+        _replace_predecessors(tx, draft.key, after, stored if reuse else None)
+    if stored and reuse:
         assigned = _reuse(tx, stored, draft, definition)
     else:
         if stored:
@@ -65,30 +89,35 @@ def task_submit(tx: Tx, draft: Draft, execution: Execution) -> Assigned:
         assigned = Assigned(create(tx, draft, member, after, parent, identity, definition, slot))
     if assigned.finished is None and not tx.actor.run:
         pauses.lift(tx, member.room, "work")
-    execution.taken.add(assigned.id)
-    execution.reached[identity, definition] = slot or assigned.id
+    if draft.key is None:  # A key always names one task.
+        slot = slot or assigned.id
+        changed[identity] = Reached(reached.since, max(reached.furthest, slot), reached.slots | {definition: slot})
     return assigned
 
 
 def _identity(draft: Draft, member: MemberRow, after: list[TaskRow], parent: TaskRow | None) -> bytes:
     inputs = draft.inputs and values.canonical(draft.inputs)
-    facts = (member.id, parent and parent.id, [each.id for each in after], draft.text, inputs, *draft[4:])
-    return hashlib.blake2b(ascii(facts).encode(), digest_size=16).digest()
+    # The ids stay legible, ahead of the digest, so that a fork can renumber them.
+    ids = ascii((member.id, parent and parent.id, *(each.id for each in after))).encode()
+    ids = ids.translate(None, b" ()")
+    return ids + hashlib.blake2b(ascii((draft.text, inputs, *draft[4:])).encode(), digest_size=16).digest()
 
 
-def _find(
-    tx: Tx, identity: bytes, definition: str, key: str | None, execution: Execution
-) -> tuple[TaskRow | None, int | None]:
-    """The first stored task with this identity that the execution has not had yet. A key always names one task."""
-    # A task that has not begun will run under the present definition, whatever it was assigned under.
-    for id, slot in tx.cursor(
-        "SELECT id, slot FROM tasks WHERE identity = ? AND slot > ?"
-        " AND (definition = ? OR key IS NULL AND attempts = 0 AND state IN ('waiting', 'queued')) ORDER BY slot",
-        *(identity, 0 if key else execution.reached.get((identity, definition), 0), definition),
-    ):
-        if key or id not in execution.taken:
-            return rows.task(tx, id), slot
-    return None, None
+# A task that has not begun will run under the present definition, whatever it was assigned under. So one that the
+# execution has gone past, and that was made or run since, may be one that it was handed under another definition.
+_NEXT_STORED = """SELECT id, slot FROM tasks t INDEXED BY tasks_by_identity
+WHERE identity = ?1 AND slot > ?2 AND (assigner = ?6 OR parent NOT NULL) AND CASE WHEN slot > ?3
+    THEN definition = ?4 OR key IS NULL AND attempts = 0 AND state IN ('waiting', 'queued')
+    ELSE definition = ?4 AND id <= ?5
+        AND NOT EXISTS (SELECT 1 FROM runs WHERE room = t.room AND task = t.id AND id > ?5)
+END ORDER BY slot LIMIT 1"""
+
+
+def _find(tx: Tx, identity: bytes, definition: str, reached: Reached) -> tuple[TaskRow | None, int | None]:
+    """The caller's first stored task with this identity that the execution has not had yet."""
+    last = reached.slots.get(definition, 0)
+    row = tx.one(_NEXT_STORED, identity, last, reached.furthest, definition, reached.since, tx.actor.member)
+    return (rows.task(tx, row[0]), row[1]) if row else (None, None)
 
 
 def _reuse(tx: Tx, task: TaskRow, draft: Draft, definition: str) -> Assigned:
@@ -110,6 +139,8 @@ def _replace_predecessors(tx: Tx, key: str, after: list[TaskRow], kept: TaskRow 
     for old in map(TaskRow._make, tx.all(same_key, tx.actor.room, key)):
         if kept and old.id == kept.id:
             return
+        if not _may_replace(tx, old):
+            raise ConflictError(f"Task {old.id} has the key {key!r}, and another member assigned it. Use another key.")
         needs = json.dumps([each.id for each in after])
         if old.state != "completed" and tx.one(f"{NEEDED} SELECT 1 FROM needed WHERE id = ?", needs, old.id):
             raise InvalidError(
@@ -120,6 +151,11 @@ def _replace_predecessors(tx: Tx, key: str, after: list[TaskRow], kept: TaskRow 
             runs.cancel(tx, old, "A changed task with the same key replaced it.")
     if kept:
         tx.update("tasks", kept.id, replaced=0)
+
+
+def _may_replace(tx: Tx, task: TaskRow) -> bool:
+    own = tx.value("SELECT assigner FROM tasks WHERE id = ?", task.id) == tx.actor.member
+    return own or is_at_home(tx) or allowed(tx, rows.caller(tx), Access.MANAGE)
 
 
 def create(
@@ -162,7 +198,7 @@ def create(
 @operation(Access.ASSIGN)
 def task_rerun(tx: Tx, task: int, has_code: bool = False) -> int:
     """Run a task afresh. A completed one keeps its result, and a new task takes its place."""
-    old = rows.task_in_room(tx, task)
+    old = tasks.own_or_managed(tx, task)
     if old.state != "completed":
         tasks.task_retry(tx, old.id)
         return old.id

@@ -4,8 +4,7 @@ import json
 from typing import NamedTuple
 
 from teamnb.domain.states import STUCK
-from teamnb.operations import assigning, rows, tables, tasks
-from teamnb.operations.assigning import Assigned, Draft, Execution
+from teamnb.operations import rows, tables, tasks
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.table_columns import UNKNOWN_USAGE
 from teamnb.operations.table_filters import AMONG
@@ -65,30 +64,15 @@ def batch_target(tx: Tx, to: str) -> Target:
     return Target(member.name, is_function, tx.settings.max_message_chars, tx.settings.max_tasks - held)
 
 
-@operation(Access.ASSIGN, when_closed=True)
-def batch_submit(tx: Tx, drafts: list[Draft], execution: Execution) -> list[Assigned]:
-    """Assign all of these, or none."""
-    assigned: list[Assigned] = []
-    try:
-        for draft in drafts:
-            assigned.append(assigning.task_submit(tx, draft, execution))
-    except BaseException:
-        # The execution is in memory, where the rollback does not reach. `reached` is only a shortcut.
-        execution.taken.difference_update(each.id for each in assigned)
-        execution.reached.clear()
-        raise
-    return assigned
-
-
 @operation(Access.READ, writes=False)
-def batch_leftovers(tx: Tx, to: str, execution: Execution) -> list[int]:
-    """Open rows that the caller gave this member in earlier cells or script runs, and has not asked for again."""
+def batch_leftovers(tx: Tx, to: str) -> list[int]:
+    """Open rows that the caller has given this member."""
     found = tx.values(
         "SELECT id FROM tasks WHERE room = ? AND state IN ('waiting', 'queued', 'running') AND member = ?"
         " AND isolated = 1 AND assigner = ? AND +parent IS NULL AND +key IS NULL AND after IS NULL",
         *(tx.actor.room, rows.member_named(tx, to).id, tx.actor.member),
     )
-    return sorted(id for id in found if id not in execution.taken)
+    return sorted(found)
 
 
 @operation(Access.READ, writes=False)

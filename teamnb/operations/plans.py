@@ -80,15 +80,6 @@ def _can_finish(tx: Tx, task: TaskRow) -> bool:
     return not blockers(tx, json.loads(tx.value("SELECT after FROM tasks WHERE id = ?", task.id)))
 
 
-@operation(Access.ASSIGN, when_closed=True)
-def plan_submit(tx: Tx, steps: list[Step], execution: assigning.Execution) -> dict[str, assigning.Assigned]:
-    """A person's plan: like `task_assign`, but the same plan again is the stored one."""
-    drafts = [
-        Draft(step["text"], step["to"], tuple(step.get("after") or ()), key=step["key"]) for step in in_order(steps)
-    ]
-    return {draft.key or "": assigning.task_submit(tx, draft, execution) for draft in drafts}
-
-
 @operation(Access.RUN)
 def task_wait(tx: Tx, tasks: list[str] | None = None, timeout: float | None = None) -> str:
     """Sleep until the tasks you assigned, or just these, finish or one goes wrong. `timeout` is in seconds."""

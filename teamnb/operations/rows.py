@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+from teamnb.domain import replays
 from teamnb.domain.errors import LimitError, NotFoundError
 from teamnb.domain.names import fold, suggestion
 from teamnb.domain.records import AgentSpec, MemberRow, ModelSpec, RoomRow, RunRow, TaskRow, columns
@@ -80,6 +81,8 @@ def member(tx: Tx, id: int) -> MemberRow:
         # A guest's agent uses the guest's keys, so the room's model is not its own.
         if spec and spec.model and row[6] is None and (override := room(tx, row[1]).model):
             spec = spec._replace(model=ModelSpec(**json.loads(override)))
+        if spec and spec.model and (recording := paying_room(tx, row[1]).replay):
+            spec = spec._replace(model=replays.model(spec.model.name, recording))
         found = tx.cache["member", id] = MemberRow._make((*row[:-1], spec, _stored_definition(spec)))
     return found
 

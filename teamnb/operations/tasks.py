@@ -67,7 +67,7 @@ def assignee(tx: Tx, name: str) -> MemberRow:
     return member
 
 
-def _own_or_managed(tx: Tx, reference: int | str) -> TaskRow:
+def own_or_managed(tx: Tx, reference: int | str) -> TaskRow:
     task = rows.task_in_room(tx, reference)
     assigner = tx.value("SELECT assigner FROM tasks WHERE id = ?", task.id)
     if assigner != tx.actor.member and not allowed(tx, rows.caller(tx), Access.MANAGE):
@@ -78,7 +78,7 @@ def _own_or_managed(tx: Tx, reference: int | str) -> TaskRow:
 @operation(Access.ASSIGN)
 def task_cancel(tx: Tx, task: int | str) -> None:
     """Cancel a task."""
-    row = _own_or_managed(tx, task)
+    row = own_or_managed(tx, task)
     if row.state == "completed":
         raise ConflictError(f"Task {row.id} has completed, so there is nothing to cancel.")
     runs.cancel(tx, row, f"It was cancelled by {rows.caller(tx).name}.")
@@ -87,7 +87,7 @@ def task_cancel(tx: Tx, task: int | str) -> None:
 @operation(Access.ASSIGN)
 def task_retry(tx: Tx, task: int | str, to: str | None = None, advice: str | None = None) -> None:
     """Try a task again, with advice, or reassign it `to` another member."""
-    row = _own_or_managed(tx, task)
+    row = own_or_managed(tx, task)
     if row.state in ("running", "completed"):
         fix = "Cancel it first." if row.state == "running" else "task.rerun() runs it afresh."
         raise ConflictError(f"Task {row.id} is {row.state}, so it cannot be retried or reassigned. {fix}")

@@ -6,8 +6,10 @@ import threading
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from teamnb.agents import connections, embedded
+from teamnb.agents.contracts import Contract
 from teamnb.domain.errors import NotAllowedError
 from teamnb.domain.records import AgentSpec, MemberRow
 from teamnb.operations import leases, retention
@@ -31,6 +33,8 @@ class Keeper:
         self.held: frozenset[int] = frozenset()
         # Each agent as this process defined it.
         self.specs: dict[int | None, AgentSpec] = {}
+        # The contracts of completed tasks, while a handle holds them: a fork may run such a task again.
+        self.past_contracts: WeakValueDictionary[int, Contract] = WeakValueDictionary()
         self._prepared: set[int] = set()
         self._stale = False
         self._refreshing = threading.RLock()
@@ -110,7 +114,8 @@ class Keeper:
             self._seen = tx.last_event
         for event in tx.events:
             if event.kind == "task_completed":
-                self._controller.stage.outfit.contracts.pop(event.task or 0, None)
+                if contract := self._controller.stage.outfit.contracts.pop(event.task or 0, None):
+                    self.past_contracts[event.task or 0] = contract
             elif event.kind == "room_destroyed":
                 self._stale = self._registered
             elif event.kind in leases.ROSTER_CHANGES:

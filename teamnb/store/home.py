@@ -1,6 +1,7 @@
 """The home folder: private to its user, ignored by git, and the lock files inside it."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -57,13 +58,13 @@ def open_private(path: Path) -> BinaryIO:
     return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
-def write_atomically(target: Path, content: bytes) -> None:
+def write_atomically(target: Path, content: bytes | Iterable[bytes]) -> None:
     """A crash leaves the old file or the new one, never part of either."""
     draft = target.with_name(f".{os.urandom(6).hex()}.part")
     try:
         mode = target.stat().st_mode & 0o777 if target.exists() else 0o600
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
         draft.chmod(mode)  # The umask may have narrowed it.
         draft.replace(target)
     finally:

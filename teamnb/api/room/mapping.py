@@ -55,14 +55,15 @@ class Mapping(RoomBase):
         at_risk = len(drafts) > target.room_for or self._seat.channel.actor.run
         assigned: list[Assigned] = []
         for chunk in chunks(drafts, max(len(drafts), 1) if at_risk else CHUNK):
-            assigned += self._submit_rows(chunk, contract)
+            assigned += self._seat.submit(chunk, contract)
         if not self._seat.channel.actor.run:
             self._deal_with_leftovers(target.name, replace)
         return Batch(self._seat, table, assigned, output, contract)
 
     def _deal_with_leftovers(self, member: str, cancel: bool) -> None:
         """They may be another batch that is still wanted, so they are not cancelled unasked."""
-        leftovers = self._call(batches.batch_leftovers, member, self._seat.execution)
+        taken = self._seat.execution.taken
+        leftovers = [id for id in self._call(batches.batch_leftovers, member) if id not in taken]
         if cancel:
             cancel_rows(self._seat, leftovers)
         elif leftovers:
@@ -71,12 +72,3 @@ class Mapping(RoomBase):
                 "If this batch takes their place, map it again with replace=True to cancel them."
             )
 
-    def _submit_rows(self, drafts: list[Draft], contract: Contract) -> list[Assigned]:
-        seat, outfit = self._seat, self._seat.engine.outfit
-        with outfit.assigning:
-            assigned = self._call(batches.batch_submit, drafts, seat.execution)
-            if contract is not NO_CONTRACT:
-                outfit.contracts.update((each.id, contract) for each in assigned if each.finished is None)
-        for each in assigned:
-            seat.took(each)
-        return assigned

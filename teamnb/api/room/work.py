@@ -86,7 +86,7 @@ class Work(Team):
             bool(isolated),
             bool(review),
         )
-        assigned = self._seat.submit(draft, contract)
+        (assigned,) = self._seat.submit([draft], contract)
         return Task(self._seat, assigned.id, assigned.reused, contract)
 
     def _prerequisite(self, task: object) -> int | str:
@@ -98,10 +98,10 @@ class Work(Team):
 
     def plan(self, steps: Iterable[Mapping[str, Any]]) -> dict[str, Task]:
         """Assign several tasks at once, or none if any is wrong. Each step is `{key, text, to, after: [key]}`."""
-        assigned = self._call(plans.plan_submit, [_step(each) for each in several(steps)], self._seat.execution)
-        for each in assigned.values():
-            self._seat.took(each)
-        return {key: Task(self._seat, each.id, each.reused) for key, each in assigned.items()}
+        ordered = plans.in_order([_step(each) for each in several(steps)])
+        drafts = [Draft(step["text"], step["to"], tuple(step["after"]), key=step["key"]) for step in ordered]
+        assigned = self._seat.submit(drafts, NO_CONTRACT)
+        return {s["key"]: Task(self._seat, each.id, each.reused) for s, each in zip(ordered, assigned, strict=True)}
 
     def task(self, key: int | str) -> Task:
         """A stored task, by its id or its key."""
