@@ -15,6 +15,8 @@ from teamnb.api.transcripts import read_transcript
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import NeedsHelp, TeamError, TemporaryError
 from teamnb.domain.settings import Settings
+from teamnb.magics import load_ipython_extension as load_ipython_extension
+from teamnb.magics import register_if_in_ipython as _register_magics
 
 __version__ = "0.1.0"
 
@@ -41,3 +43,5 @@ __all__ = [
     "room",
     "tool",
 ]
+
+_register_magics()
