@@ -19,12 +19,9 @@ def _request(room: "Room", id: int) -> Request:
 
 
 def _say(room: "Room", text: str, files: Sequence[tuple[str, bytes]] = ()) -> list[str]:
-    """Returns why any agent that was named will not answer."""
-    people = {member.name for member in room.members() if member.role == "owner"}
-    attach: Any = files
-    return [
-        each.reason for each in room.say(text, attach=attach).deliveries if each.reason and each.member not in people
-    ]
+    """Returns why nobody will answer, if so."""
+    deliveries = room.say(text, attach=files).deliveries
+    return [] if any(each.id for each in deliveries) else [each.reason for each in deliveries if each.reason]
 
 
 def _refuse_taken(name: str, taken: list[str], what: str) -> None:

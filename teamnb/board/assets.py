@@ -1,23 +1,25 @@
-"""The front end's files. A widget takes one script and one style sheet, so for it they are put together here."""
+"""The front end's files. A widget takes one script and one style sheet, so they are put together here."""
 
 import json
 from functools import cache
 from pathlib import Path
 
-FOLDER = Path(__file__).with_name("static")
-
-
-@cache
-def modules() -> dict[str, str]:
-    return {path.name: path.read_text("utf-8") for path in sorted(FOLDER.glob("*.js"))}
+_FOLDER = Path(__file__).with_name("static")
+# Later sheets refine these.
+_FIRST = ("base.css", "controls.css")
 
 
 @cache
 def style() -> str:
-    return "\n".join(path.read_text("utf-8") for path in sorted(FOLDER.glob("*.css")))
+    paths = sorted(_FOLDER.glob("*.css"), key=lambda path: (path.name not in _FIRST, path.name))
+    return "\n".join(path.read_text("utf-8") for path in paths)
 
 
 @cache
-def widget_script() -> str:
-    sources = {name: text for name, text in modules().items() if name not in ("loader.js", "page.js")}
-    return f"const sources = {json.dumps(sources)};\n{modules()['loader.js']}"
+def script(entry: Path = _FOLDER / "widget.js") -> str:
+    """A module that loads `entry` and whichever of the board's modules it imports, and exports what it exports."""
+    sources = {path.name: path.read_text("utf-8") for path in (*sorted(_FOLDER.glob("*.js")), entry)}
+    loader = sources.pop("loader.js")
+    # With "<" escaped, it can also sit inside a <script> element.
+    packed = json.dumps({"entry": entry.name, "sources": sources}).replace("<", "\\u003c")
+    return f"const {{ entry, sources }} = {packed};\n{loader}"

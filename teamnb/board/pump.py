@@ -1,4 +1,4 @@
-"""One thread that keeps every board of this process up to date, and ends when none is on screen."""
+"""A thread for each hub that has a board on screen. It keeps those boards up to date, and ends with the last."""
 
 import threading
 import time
@@ -11,57 +11,66 @@ if TYPE_CHECKING:
 TICK = 0.05
 # Without a browser, nothing ever says that a board has left the screen.
 _MOST_UNSEEN = 12
+# A hub across the network says when it changes, so it is seldom asked.
+_REMOTE_POLL = 5.0
 
-_awake: list["Board"] = []
-_watched: set[tuple["Engine", int]] = set()
+_awake: dict["Engine", list["Board"]] = {}
 _lock = threading.RLock()
-_thread: threading.Thread | None = None
 
 
 def wake(board: "Board") -> None:
-    global _thread
+    engine = board._session.engine
     with _lock:
-        if board not in _awake:
-            _awake.append(board)
-        for unseen in [each for each in _awake if not each._seen][:-_MOST_UNSEEN]:
-            _awake.remove(unseen)
-        note_watched()
-        if _thread is None:
-            _thread = threading.Thread(target=_run, name="teamnb-boards", daemon=True)
-            _thread.start()
+        if engine not in _awake:
+            _awake[engine] = []
+            threading.Thread(target=_run, args=[engine], name="teamnb-boards", daemon=True).start()
+        boards = _awake[engine]
+        if board not in boards:
+            boards.append(board)
+        for unseen in [each for each in boards if not each._seen][:-_MOST_UNSEEN]:
+            boards.remove(unseen)
+        note_watched(engine)
 
 
 def rest(board: "Board") -> None:
+    engine = board._session.engine
     with _lock:
-        if board in _awake:
-            _awake.remove(board)
-        note_watched()
+        if board in _awake.get(engine, ()):
+            _awake[engine].remove(board)
+        note_watched(engine)
 
 
 def awake() -> list["Board"]:
-    return list(_awake)
-
-
-def note_watched() -> None:
-    """Tell each hub which of its rooms are on a board, so that a wait on them shows no progress bar."""
     with _lock:
-        now = {(board._session.engine, each.id) for board in _awake if (each := board._session.follower)}
-        for engine, room in _watched - now:
-            engine.watched.discard(room)
-        for engine, room in now:
-            engine.watched.add(room)
-        _watched.clear()
-        _watched.update(now)
+        return [board for boards in _awake.values() for board in boards]
 
 
-def _run() -> None:
-    global _thread
-    while True:
-        time.sleep(TICK)
-        with _lock:
-            if not (boards := awake()):
-                _thread = None
-                return
-        latest: dict[tuple[int, int], int] = {}
+def note_watched(engine: "Engine") -> None:
+    """Tell a hub which of its rooms are on a board, so that a wait on them shows no progress bar."""
+    with _lock:
+        engine.watched = {each.id for board in _awake.get(engine, ()) if (each := board._session.follower)}
+
+
+def _run(engine: "Engine") -> None:
+    latest: dict[int, int] = {}
+    store, news, asked = engine.store, threading.Event(), 0.0
+
+    def listener(_: object) -> None:
+        news.set()
+
+    if store.remote:
+        store.listeners.append(listener)
+    while boards := _still_awake(engine):
+        if not store.remote or news.is_set() or time.monotonic() > asked + _REMOTE_POLL:
+            news.clear()
+            latest, asked = {}, time.monotonic()
         for board in boards:
             board._update(latest)
+        time.sleep(TICK)
+    if store.remote:
+        store.listeners.remove(listener)
+
+
+def _still_awake(engine: "Engine") -> list["Board"]:
+    with _lock:
+        return list(_awake[engine] or _awake.pop(engine))

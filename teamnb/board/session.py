@@ -37,13 +37,13 @@ class Session:
         self.lock = threading.RLock()
         self.number = 0
         self._spoke = 0.0
-        self._moved = False
+        self._stale = False
 
     @property
-    def subject(self) -> tuple[int, int]:
-        """Equal for sessions that follow the same ledger."""
+    def subject(self) -> int:
+        """The id of the room that it follows, or 0 for the hub."""
         follower = self.follower
-        return id(self.engine), follower.id if follower else 0
+        return follower.id if follower else 0
 
     def latest(self) -> int:
         follower = self.follower
@@ -56,7 +56,7 @@ class Session:
         else:
             self._listing.load(latest := self.latest())
             content = {"latest": latest, "sections": {"hub": self._listing.value}}
-        settings, self._moved = self.engine.store.settings, False
+        settings, self._stale = self.engine.store.settings, False
         setup = {
             "part": self._part,
             "hub": self._hub is not None,
@@ -75,7 +75,7 @@ class Session:
     def next(self, latest: int) -> Json | None:
         """The next message, if one is due: changes, a new picture, or a heartbeat."""
         follower = self.follower
-        if self._moved or (follower and follower.erased(latest)):
+        if self._stale or (follower and follower.erased(latest)):
             return self.picture()
         if follower:
             changes = follower.changes(latest)
@@ -85,6 +85,10 @@ class Session:
             return self._numbered(changes)
         return self.heartbeat() if time.monotonic() - self._spoke >= HEARTBEAT else None
 
+    def start_over(self) -> None:
+        """Make the next message a whole picture."""
+        self._stale = True
+
     def heartbeat(self) -> Json:
         self._spoke = time.monotonic()
         return {"after": self.number, "now": time.time()}
@@ -92,7 +96,7 @@ class Session:
     def _numbered(self, content: Json) -> Json:
         self.number += 1
         self._spoke = time.monotonic()
-        return content | {"number": self.number, "now": time.time(), "room": self.subject[1] or None}
+        return content | {"number": self.number, "now": time.time(), "room": self.subject or None}
 
     def _read_listing(self) -> Json:
         call = self.engine.channel.call
@@ -131,7 +135,7 @@ class Session:
         """Show one of the hub's rooms, or with None, its listing."""
         follower = None if id is None else RoomFollower(self._room(id), self._part)
         with self.lock:
-            self.follower, self._moved = follower, True
+            self.follower, self._stale = follower, True
 
     def _room(self, id: int | None) -> "Room":
         if (follower := self.follower) and follower.id == id:

@@ -16,6 +16,8 @@ from teamnb.board.snapshot import snapshot
 from teamnb.board.uploads import Uploads
 from teamnb.domain import secrets
 
+_RETRY = 3.0
+
 
 class Board(anywidget.AnyWidget):
     """A live view of a room or a hub. Display it, or put it in any ipywidgets layout.
@@ -23,7 +25,7 @@ class Board(anywidget.AnyWidget):
     `board.layout.height = "800px"` resizes it, and `board.close()` ends it.
     """
 
-    _esm = assets.widget_script()
+    _esm = assets.script()
     _css = assets.style()
     # A trait reaches a view that is made while the kernel is busy. Changes to it follow as messages.
     _picture: "traitlets.Dict[str, Any]" = traitlets.Dict().tag(sync=True)
@@ -36,13 +38,16 @@ class Board(anywidget.AnyWidget):
         # Whether a browser has said that it shows this board.
         self._seen = False
         self._repeat_after, self._painted = 0.5, time.monotonic()
+        self._retry_at = 0.0
         self.on_msg(self._receive)
         if in_kernel():
             pump.wake(self)
 
-    def _update(self, latest: dict[tuple[int, int], int]) -> None:
+    def _update(self, latest: dict[int, int]) -> None:
         """Send what has changed. `latest` holds the last event of each ledger that has been looked at already."""
         session = self._session
+        if time.monotonic() < self._retry_at:
+            return
         try:
             with session.lock:
                 if (subject := session.subject) not in latest:
@@ -54,8 +59,10 @@ class Board(anywidget.AnyWidget):
                     self._deliver(session.picture())
             self._copy.refresh_when_settled(latest[subject])
         except Exception as error:
-            pump.rest(self)
-            self.send({"ended": "The hub was closed." if session.engine.store.closed else secrets.redact(str(error))})
+            self._retry_at, closed = time.monotonic() + _RETRY, session.engine.store.closed
+            if closed:
+                pump.rest(self)
+            self.send({"ended": "The hub was closed." if closed else secrets.redact(str(error))})
 
     def _may_have_missed(self) -> bool:
         """Messages sent while a view loads are lost, and it cannot say so until the running cell ends."""
@@ -68,10 +75,6 @@ class Board(anywidget.AnyWidget):
         else:
             self.send(message)
 
-    def _repaint(self) -> None:
-        with self._session.lock:
-            self._deliver(self._session.picture())
-
     def _receive(self, _: object, message: Json, buffers: list[memoryview]) -> None:
         kind = message.get("kind")
         if kind == "shown":
@@ -83,8 +86,8 @@ class Board(anywidget.AnyWidget):
             pump.rest(self)
             # Another browser may still show it, and will say so.
             self.send({"resting": True})
-        elif kind == "missed" and not self._session.engine.store.closed:
-            self._repaint()
+        elif kind == "missed":
+            self._session.start_over()
         elif kind == "piece":
             self._uploads.add(message["ask"], message["file"], buffers[0])
         elif kind == "ask" and message["name"] == "command":
@@ -98,7 +101,7 @@ class Board(anywidget.AnyWidget):
         if "files" in arguments:
             arguments["files"] = self._uploads.take(message["ask"], arguments["files"])
         answer = self._session.answer(message["name"], message["room"], arguments)
-        pump.note_watched()
+        pump.note_watched(self._session.engine)
         self._update({})
         self.send(answer | {"ask": message["ask"]})
 
@@ -111,8 +114,9 @@ class Board(anywidget.AnyWidget):
         if not in_kernel():
             display({"text/plain": repr(self)}, raw=True)  # type: ignore[no-untyped-call]
             return
-        if self._picture["number"] != self._session.number or self not in pump.awake():
-            self._repaint()
+        with self._session.lock:
+            if self._picture["latest"] != self._session.latest() or self._picture["number"] != self._session.number:
+                self._deliver(self._session.picture())
         self._seen, self._repeat_after = False, 0.5
         pump.wake(self)
         data, metadata = super()._repr_mimebundle_() or ({}, {})

@@ -53,7 +53,6 @@ class RunBar(NamedTuple):
     id: int
     member: int
     task: int
-    kind: str | None
     state: str
     stop_reason: str | None
     started: float
@@ -96,7 +95,7 @@ def feed_totals(tx: Tx) -> Totals:
         "SELECT total(state = 'completed' AND cost IS NULL), total(replayed) FROM calls WHERE room = ?", here
     )
     return Totals(
-        {state: count for state, count in at_once(tx, 2, by_state, here)},
+        dict(at_once(tx, 2, by_state, here)),
         int(tokens),
         max(usd, 0),
         runs,
@@ -151,8 +150,8 @@ def feed_erased(tx: Tx, after: int) -> bool:
 
 def runs(tx: Tx, chosen: str, *parameters: object) -> list[RunBar]:
     query = (
-        "SELECT r.id, r.member, task, kind, r.state, stop_reason, started, r.finished"
-        f" FROM runs r LEFT JOIN tasks t ON t.id = task WHERE r.id IN (SELECT id FROM runs WHERE {chosen}) ORDER BY r.id"
+        "SELECT id, member, task, state, stop_reason, started, finished"
+        f" FROM runs WHERE id IN (SELECT id FROM runs WHERE {chosen}) ORDER BY id"
     )
     return [RunBar._make(row) for row in at_once(tx, len(RunBar._fields), query, *parameters)]
 

@@ -69,7 +69,7 @@ const PHRASES = {
   member_removed: ({ name }) => `removed ${name}`,
 };
 
-export function sentence(store, event, task = `#${event.task}`) {
+export function sentence(store, event, task = event.subject === null || event.kind.startsWith("delivery_") ? "a message" : `#${event.task}`) {
   const data = event.data ?? {};
   const phrase = PHRASES[event.kind]?.(data, task, store.nameOf(data.to));
   const detail = data.message ?? data.reason ?? data.text ?? (phrase ? about(event) : listed(data));

@@ -1,7 +1,8 @@
 // A hub's rooms and lasting agents.
-import { action, avatar, badge, button, chip, code, empty, voice } from "./controls.js";
+import { action, avatar, badge, button, chip, code, empty } from "./controls.js";
 import { h } from "./dom.js";
 import { count, moment } from "./format.js";
+import { equipment } from "./roster.js";
 
 const PAGE = 100;
 
@@ -64,13 +65,12 @@ function room(view, { id, name, goal, state, paused, direct, agents, running, re
 
 function agent(view, { id, name, description, model, permission }) {
   const own = view.store.sections.hub.rooms.findLast((each) => each.direct === id);
-  const about = h(".tnb-row", {}, h("span.tnb-faint.tnb-clip", {}, model ? `${model} · ${permission}` : "Python function"), voice(model));
   const title = h(".tnb-row", {}, h("strong.tnb-clip", {}, name), own?.unread > 0 && badge(own.unread, count(own.unread, "unread message")));
   return h(
     "li.tnb-member",
     { key: id },
     avatar(name, id),
-    h(".tnb-member-text", {}, title, about, description && h("span.tnb-faint.tnb-clip", { title: description }, description)),
+    h(".tnb-member-text", {}, title, equipment({ model, permission }), description && h("span.tnb-faint.tnb-clip", { title: description }, description)),
     view.may("speak") && action(view, `Chat with ${name}`, "start_chat", { agent: name }, { icon: "chat", bare: true }),
   );
 }

@@ -8,7 +8,7 @@ const MOST_TRACKS = 8;
 
 export function lanes(view) {
   const { store } = view;
-  const runs = store.sections.runs.map(([id, member, task, , state, reason, started, finished]) => {
+  const runs = store.sections.runs.map(([id, member, task, state, reason, started, finished]) => {
     return { id, member, task, state, reason, started, finished: Math.max(finished ?? store.now, started) };
   });
   if (!runs.length) return h("p.tnb-lanes.tnb-faint", {}, "Runs will show here, in a lane for each member.");

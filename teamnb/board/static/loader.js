@@ -3,11 +3,11 @@
 const addresses = {};
 
 function address(name) {
-  const linked = () => sources[name].replace(/from "\.\/([\w-]+\.js)";/g, (_, other) => `from "${address(other)}";`);
+  const linked = () => sources[name].replace(/from "\.[\w./]*\/([\w-]+\.js)";/g, (_, other) => `from "${address(other)}";`);
   return (addresses[name] ??= URL.createObjectURL(new Blob([linked()], { type: "text/javascript" })));
 }
 
-const { widget } = await import(address("widget.js"));
+const loaded = await import(address(entry));
 Object.values(addresses).forEach(URL.revokeObjectURL);
 
-export default widget;
+export default loaded.default;

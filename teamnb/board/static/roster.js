@@ -49,10 +49,11 @@ function standing({ state }) {
   return state !== "active" && h(".tnb-status", {}, state === "pending" ? "Asks to join" : capital(state));
 }
 
-function equipment({ model, permission }) {
-  const text = model ? `${model} · ${permission}` : "Python function";
+export function equipment({ model, permission }) {
+  const scripted = voice(model);
+  const text = !model ? "Python function" : scripted ? permission : `${model} · ${permission}`;
   const title = model && `Model ${model}, permission ${permission}`;
-  return h(".tnb-row", {}, h("span.tnb-faint.tnb-clip", { title }, text), voice(model));
+  return h(".tnb-row", {}, scripted, h("span.tnb-faint.tnb-clip", { title }, text));
 }
 
 function status(view, member) {

@@ -55,7 +55,7 @@ function column(view, { title, states, none, latest }) {
 
 function card(view, task) {
   const { store } = view;
-  const said = task.note ?? (task.state === "waiting" && waitsFor(task));
+  const said = task.note?.replace(/\*\*|`|^#+ /gm, "") ?? (task.state === "waiting" && waitsFor(task));
   const marks = [
     ["needs_help", "failed", "cancelled", "queued"].includes(task.state) && chip(task.state),
     task.attempts > 1 && chip("attempt", `attempt ${task.attempts}`),

@@ -6,7 +6,7 @@ const PIECE = 2 ** 20;
 // Re-running a cell takes a view away and may put another in its place.
 const GRACE = 3000;
 
-export function widget() {
+export default function widget() {
   let store, hiding;
   let views = 0;
 
