@@ -15,6 +15,8 @@ from teamnb.api.transcripts import read_transcript
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import NeedsHelp, TeamError, TemporaryError
 from teamnb.domain.settings import Settings
+from teamnb.experiments import trials
+from teamnb.exports.loading import load
 from teamnb.magics import load_ipython_extension as load_ipython_extension
 from teamnb.magics import register_if_in_ipython as _register_magics
 
@@ -39,9 +41,11 @@ __all__ = [
     "Turn",
     "default_hub",
     "join",
+    "load",
     "read_transcript",
     "room",
     "tool",
+    "trials",
 ]
 
 _register_magics()

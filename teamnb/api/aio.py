@@ -1,7 +1,9 @@
 """A room's methods, awaitable."""
 
 import functools
+import os
 from collections.abc import Callable, Coroutine, Iterable
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from teamnb.agents import threads
@@ -38,6 +40,7 @@ class AsyncRoom:
     clear = _awaitable(Room.clear)
     close = _awaitable(Room.close)
     discuss = _awaitable(Room.discuss)
+    fork = _awaitable(Room.fork)
     history = _awaitable(Room.history)
     interrupt = _awaitable(Room.interrupt)
     lead = _awaitable(Room.lead)
@@ -84,6 +87,10 @@ class AsyncRoom:
     async def compact(self, member: Named | None = None, *, timeout: float | None = None) -> Outcome:
         """As `room.compact`."""
         return await self._room._compaction(member, timeout).arrive()
+
+    async def export(self, path: "str | os.PathLike[str]") -> Path:
+        """As `room.export`."""
+        return Path(await threads.in_thread(lambda: self._room.export(path)))
 
     async def sync(self, *, timeout: float | None = 0) -> Sync:
         """As `room.sync`."""

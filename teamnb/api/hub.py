@@ -10,6 +10,7 @@ from teamnb.api.arguments import budget_of, text_of
 from teamnb.api.defining import Options, define
 from teamnb.api.engine import Engine
 from teamnb.api.invitation import Invitation
+from teamnb.api.replaying import open_replay, room_at
 from teamnb.api.room import Room
 from teamnb.api.seat import Seat
 from teamnb.domain import letters, names
@@ -52,7 +53,7 @@ class Hub:
         self._joined: dict[Path, Engine] = {}
 
     def _engine_on(self, channel: Channel) -> Engine:
-        return Engine(channel, lambda engine, channel: Room(Seat(engine, channel)), self)
+        return Engine(channel, lambda engine, channel: room_at(Seat(engine, channel)), self)
 
     @property
     def home(self) -> Path:
@@ -72,6 +73,8 @@ class Hub:
         reuse: bool = True,
         unaddressed: str | None = None,
         auto_execute: bool | None = None,
+        replay: str | os.PathLike[str] | None = None,
+        pace: bool | float = False,
     ) -> Room:
         """Open a room, or create it. What is not given stays as it was stored.
 
@@ -82,14 +85,19 @@ class Hub:
             reuse: With False, every task runs afresh, even if the same one is stored.
             unaddressed: Who answers a message that names nobody: `"all"` agents, or the `"leader"`.
             auto_execute: With False, publishing with an assignee only records it, and makes no task.
+            replay: A `.teamnb` file whose recorded answers stand in for the models, with no key and no cost. Tools
+                really run. The room is `"<name> (replay)"`, apart from the live one.
+            pace: For a replay: True streams each answer as slowly as it was recorded, and 4 four times as fast.
         """
         goal = None if goal is None else text_of(goal, "The goal")
+        if replay is not None:
+            name = open_replay(self._engine, name, replay, pace, afresh=not reuse)
         return self._room_of(
             self._call(rooms.room_open, name, goal, budget_of(budget), unaddressed, auto_execute), reuse
         )
 
     def _room_of(self, owner: Actor, reuse: bool = True) -> Room:
-        return Room(Seat(self._engine, self._engine.channel.acting_as(owner), reuse))
+        return room_at(Seat(self._engine, self._engine.channel.acting_as(owner), reuse))
 
     def rooms(self) -> list[Room]:
         """Every room, oldest first."""
@@ -239,10 +247,11 @@ def room(
     reuse: bool = True,
     unaddressed: str | None = None,
     auto_execute: bool | None = None,
+    replay: str | os.PathLike[str] | None = None,
+    pace: bool | float = False,
 ) -> Room:
-    return default_hub().room(
-        name, goal=goal, budget=budget, reuse=reuse, unaddressed=unaddressed, auto_execute=auto_execute
-    )
+    options: dict[str, Any] = {"unaddressed": unaddressed, "auto_execute": auto_execute, "replay": replay, "pace": pace}
+    return default_hub().room(name, goal=goal, budget=budget, reuse=reuse, **options)
 
 
 def join(letter: str | Invitation, *, name: str, address: str | None = None) -> Room:

@@ -114,6 +114,9 @@ def _elsewhere(tx: Tx, name: str) -> MemberRow:
         choices = " or ".join(f"{member!r} in {rows.room(tx, room).name!r}" for room, member in matches)
         raise NotFoundError(f"{name!r} is ambiguous: it could be {choices}. Rename one of them.")
     room, member = (matches or found or [(tx.actor.room, name)])[0]
+    here, there = rows.paying_room(tx), rows.paying_room(tx, room)
+    if here.id != there.id and (here.replay or there.replay):
+        raise NotAllowedError(f"{name!r} cannot be reached: a replay and other rooms exchange no messages.")
     return rows.member_named(tx, member, room)
 
 

@@ -7,6 +7,7 @@ from teamnb.api.room.control import Control
 from teamnb.api.room.goal import Goal
 from teamnb.api.room.mapping import Mapping
 from teamnb.api.room.people import People
+from teamnb.api.room.sharing import Sharing
 from teamnb.api.room.talk import Talk
 from teamnb.api.room.views import Views
 from teamnb.api.room.work import Work
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from teamnb.frames.plots import Plots
 
 
-class Room(Work, Mapping, Talk, Control, Goal, People, Views):
+class Room(Work, Mapping, Talk, Control, Goal, People, Views, Sharing):
     """A team: members, a goal, messages, tasks and one timeline. Get one with `teamnb.room(name)`."""
 
     @property

@@ -1,0 +1,1 @@
+"""Running model members from a recording: the usual loop and real tools, with recorded answers."""

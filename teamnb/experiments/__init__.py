@@ -1,0 +1,137 @@
+"""Running a function over a grid of settings, each time in a fresh room."""
+
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable, Generator
+from contextlib import closing
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from teamnb.api.arguments import budget_of
+from teamnb.api.hub import Hub, default_hub
+from teamnb.api.notices import ipython, say
+from teamnb.domain import names
+from teamnb.domain.budget import Budget
+from teamnb.domain.errors import InvalidError, NotFoundError
+from teamnb.experiments.grid import Grid, Trial, plan, settings_in
+from teamnb.experiments.running import Options, Ran, Stop, run_trial
+from teamnb.exports import path_of
+
+if TYPE_CHECKING:
+    import pandas
+
+Folder = str | os.PathLike[str] | None
+
+# A kernel notices an interrupt only when the waiting code wakes.
+_TICK = 0.1
+
+
+def trials(
+    fn: Callable[..., Any],
+    grid: Grid,
+    *,
+    repeats: int = 1,
+    budget: Budget | None = None,
+    parallel: int = 8,
+    retry: bool = False,
+    name: str | None = None,
+    hub: Hub | None = None,
+    export: Folder = None,
+    replay: Folder = None,
+) -> "pandas.DataFrame":
+    """Run `fn(room, **params)` for each setting in a grid, each time in a fresh room. One row for each trial.
+
+    Finished trials are stored. Calling again runs only those that are new, interrupted, or changed by an edit
+    to `fn` or the grid. A trial that raises is a row with its `error`.
+
+    Args:
+        fn: A `def` or `async def` that sets up the room, waits for its work, and returns a number or a dict.
+        grid: A dict of lists, for every combination; or a list of dicts, or a frame, with one setting each.
+        repeats: Samples of each setting.
+        budget: The most that each trial may spend.
+        parallel: Trials at once.
+        retry: Run again the stored trials whose `stop_reason` is not `completed`.
+        name: How the rooms' names begin; unset, the function's name. Another name gives fresh samples.
+        hub: Where the rooms are; unset, the default hub.
+        export: A folder in which to write each trial's room as a `.teamnb` file.
+        replay: Such a folder, from which the models' answers are to come.
+    """
+    from teamnb.experiments.table import table
+
+    if not callable(fn):
+        raise InvalidError(f"trials() takes a function to call as fn(room, **params), not {type(fn).__name__}.")
+    for what, count in (("repeats", repeats), ("parallel", parallel)):
+        if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
+            raise InvalidError(f"{what}={count!r}: give a whole number, 1 or more.")
+    folders = [
+        None if each is None else path_of(each, what) for what, each in (("export=", export), ("replay=", replay))
+    ]
+    options, hub = Options(budget_of(budget), bool(retry), *folders), hub or default_hub()
+    name = names.clean(getattr(fn, "__name__", "trial") if name is None else name, "trial")
+    planned = plan(fn, settings_in(grid, hub.settings.max_rooms // repeats), repeats, name, hub.settings.model)
+    for trial in planned:
+        if options.replay and not (options.replay / trial.file).is_file():
+            raise NotFoundError(
+                f"{options.replay} has no recording of repeat {trial.repeat} with {trial.params!r:.300}. "
+                "Run the trials live with export= to make one."
+            )
+    done = dict(_with_progress(_run_all(hub, fn, planned, options, int(parallel)), name, len(planned)))
+    if reused := sum(each.reused for each in done.values()):
+        say(f"teamnb reused {reused:,} of {len(planned):,} trials from earlier; another name= runs them afresh.")
+    return table([(trial, done[trial.room].result, done[trial.room].reused) for trial in planned])
+
+
+def _run_all(
+    hub: Hub, fn: Callable[..., Any], planned: list[Trial], options: Options, parallel: int
+) -> Generator[tuple[str, Ran], None, None]:
+    stop, waiting = Stop(), planned[::-1]
+    finished: queue.SimpleQueue[tuple[str, Ran] | BaseException] = queue.SimpleQueue()
+
+    def work() -> None:
+        try:
+            while trial := _next(waiting, stop):
+                finished.put((trial.room, run_trial(hub, fn, trial, options, stop)))
+        except BaseException as error:
+            finished.put(error)
+
+    left = len(planned)
+    try:
+        for _ in range(min(parallel, left)):
+            # A pool's threads would keep the process from ending while a function blocks.
+            threading.Thread(target=work, name="teamnb trial", daemon=True).start()
+        while left:
+            try:
+                ran = finished.get(timeout=_TICK)
+            except queue.Empty:
+                continue
+            if isinstance(ran, BaseException):
+                raise ran
+            left -= 1
+            yield ran
+    finally:
+        stop.set()
+
+
+def _next(waiting: list[Trial], stop: Stop) -> Trial | None:
+    with stop.lock:
+        return waiting.pop() if waiting and not stop.is_set else None
+
+
+def _with_progress(results: Generator[tuple[str, Ran], None, None], name: str, total: int) -> list[tuple[str, Ran]]:
+    from tqdm.auto import tqdm
+
+    done = []
+    quiet = not (ipython() or sys.stderr.isatty())
+    try:
+        with closing(results), tqdm(desc=name, total=total, unit="trial", leave=False, disable=quiet) as bar:
+            for each in results:
+                done.append(each)
+                bar.update()
+    except KeyboardInterrupt as interrupt:
+        say(f"Interrupted with {len(done):,} of {total:,} trials done. The same call goes on from here.")
+        # IPython shows this in place of a traceback through the wait.
+        setattr(interrupt, "_render_traceback_", lambda: ["KeyboardInterrupt"])  # noqa: B010
+        raise
+    return done
