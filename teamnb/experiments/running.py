@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 from teamnb.agents.scene import describe
+from teamnb.api.executions import Execution
 from teamnb.api.hub import Hub
 from teamnb.api.room import Room
 from teamnb.api.seat import Seat
@@ -20,7 +21,6 @@ from teamnb.domain.errors import ConflictError, InvalidError, TeamError
 from teamnb.domain.records import Actor
 from teamnb.experiments.grid import Trial
 from teamnb.operations import pauses, trials
-from teamnb.operations.assigning import Execution
 from teamnb.operations.channel import LocalChannel
 from teamnb.operations.trials import Result
 from teamnb.store.transaction import Tx
