@@ -1,6 +1,7 @@
 """The model loop. Each step is committed, and the next is read from the store, so a run can resume anywhere."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from teamnb.agents import compaction, guide, python, toolbox
@@ -11,6 +12,8 @@ from teamnb.agents.live import LiveContext
 from teamnb.agents.refusals import CannotForce, Overflow
 from teamnb.agents.requesting import Prompt, Requester
 from teamnb.agents.scene import Halt, Stage
+from teamnb.agents.small import grammar
+from teamnb.agents.small import prompts as small
 from teamnb.domain import values
 from teamnb.domain.records import Claim, Ending, Entry
 from teamnb.operations import contexts, toolcalls
@@ -41,7 +44,8 @@ class Loop:
         self.limit = min(max((self.requester.window or 12_000) // 2, 500), 40_000)
         situation = self.channel.call(contexts.context_situation)
         self.needs = toolbox.Needs(stage, claim, context, situation, connection.small, self.limit)
-        self.instructions = guide.instructions(claim.member, situation.leader)
+        self.wording = small if connection.small else guide
+        self.instructions = self.wording.instructions(claim.member, situation.leader)
         self.steps = 0
 
     async def run(self) -> Ending:
@@ -65,7 +69,10 @@ class Loop:
         offers = await toolbox.for_run(self.needs, self.contract.schema)
         self.dispatcher = Dispatcher(self.channel, offers, self.contract, self.limit)
         purpose = "task" if self.claim.task.kind == "task" else "reply"
-        self.prompt = self.requester.prompt(purpose, self.instructions, [offer.definition for offer in offers.values()])
+        tools = [offer.definition for offer in offers.values()]
+        self.prompt = self.requester.prompt(
+            purpose, self.instructions, map(grammar.usable_tool, tools) if self.connection.slots else tools
+        )
 
     async def _files(self) -> dict[str, Any]:
         files: dict[str, Any] = {}
@@ -132,7 +139,7 @@ class Loop:
             return self._no_report()
         self.channel.call(
             contexts.context_prompt,
-            guide.CLOSING_WITH_OUTPUT if self.contract.stored else guide.CLOSING,
+            self.wording.CLOSING_WITH_OUTPUT if self.contract.stored else self.wording.CLOSING,
             True,
         )
         return None
@@ -158,7 +165,7 @@ class Loop:
         ):
             await self._compact(window, int(window * _KEPT))
         for overflows in range(_MOST_OVERFLOWS + 1):
-            prompt = self._closing_prompt() if closing else self.prompt
+            prompt = self._next_prompt(closing)
             size = self.history.tokens(prompt.tokens)
             try:
                 await self.requester.answer(prompt, size)
@@ -174,13 +181,19 @@ class Loop:
                     ) from None
         raise Halt("context_overflow", "The prompt does not fit the model, even compacted.")
 
+    def _next_prompt(self, closing: bool) -> Prompt:
+        if self.connection.small:
+            entries = [entry for entry in self.history.entries if entry.task == self.claim.task.id]
+            return small.next_prompt(self.channel, self.prompt, entries, self.contract.schema)
+        return self._closing_prompt() if closing else self.prompt
+
     def _closing_prompt(self) -> Prompt:
         """With the usual tools where the provider can be told which to call, so that its cache still hits."""
         only = [self.dispatcher.offers["task_report"].definition]
         if not self.connection.can_force:
             return self.requester.prompt("closing", self.instructions, only)
-        if self.connection.slots:  # llama.cpp knows only "required".
-            return self.requester.prompt("closing", self.instructions, only, tool_choice="required")
+        if self.connection.slots:
+            return grammar.reporting(replace(self.prompt, purpose="closing"), grammar.form_for(self.contract.schema))
         return self.requester.prompt("closing", self.instructions, self.prompt.tools, tool_choice=["task_report"])
 
     async def _compact(self, window: int, keep: int) -> bool:

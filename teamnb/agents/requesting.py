@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -28,6 +28,7 @@ from teamnb.agents import refusals
 from teamnb.agents.connections import Connection, price_of
 from teamnb.agents.history import History, estimate, storable
 from teamnb.agents.scene import Halt, Stage
+from teamnb.agents.small import view
 from teamnb.domain.records import Claim
 from teamnb.operations import budgets, calls
 from teamnb.operations.budgets import Quote
@@ -50,6 +51,9 @@ class Prompt:
     message: str | None = None
     # Not sent, but stored: what a replay must know of the model to build the same prompt.
     traits: dict[str, Any] = field(default_factory=dict)
+    # Whether the context is sent as the small model is shown it, and what turns that model's answer into the usual one.
+    plain: bool = False
+    read: Callable[[ModelResponse], ModelResponse] = field(default=lambda response: response)
 
     @cached_property
     def _sent(self) -> dict[str, Any]:
@@ -57,7 +61,7 @@ class Prompt:
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema}
             for tool in self.tools
         ]
-        message = {"message": self.message} if self.message else {}
+        message = {"message": self.message} if self.message else {"plain": True} if self.plain else {}
         return {"instructions": self.instructions, "tools": tools, "settings": self.settings, **message}
 
     @cached_property
@@ -104,7 +108,7 @@ class Requester:
 
     async def answer(self, prompt: Prompt, tokens: int) -> None:
         """Add the model's next answer to the context. Images that it cannot take are left out from then on."""
-        history = self._history
+        history = view.of(self._history) if prompt.plain else self._history
         if not history.has_images:
             await self._ask(prompt, history.messages, tokens, {})
             return
@@ -131,7 +135,7 @@ class Requester:
             async with self._connection.slots or nullcontext():
                 call, cap = await self._begin(prompt, tokens, wanted)
                 try:
-                    response = await self._send(prompt, messages, cap)
+                    response = prompt.read(await self._send(prompt, messages, cap))
                 except Exception as raised:
                     error = refusals.last_of(raised)
                     if not isinstance(error, exceptions.ModelRateLimitError):
@@ -201,7 +205,7 @@ class Requester:
                 async with model_request_stream(model, messages, **options) as stream:
                     async for event in stream:
                         deadline.reschedule(clock() + silence)
-                        if prompt.purpose != "summary" and (piece := _text_in(event)):
+                        if prompt.purpose != "summary" and "extra_body" not in settings and (piece := _text_in(event)):
                             text.append(piece)
                     return _whole(stream.get())
             finally:

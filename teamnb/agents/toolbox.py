@@ -92,7 +92,7 @@ async def for_run(needs: Needs, result_schema: dict[str, Any] | None) -> dict[st
             found[name] = _built_in(name, needs)
     found = {name: offer for name, offer in found.items() if name not in spec.denied_tools}
     if claim.task.kind == "task":
-        found["task_report"] = _report_offer(result_schema, needs.small)
+        found["task_report"] = _report_offer(result_schema)
     return found
 
 
@@ -134,10 +134,10 @@ def _built_in(name: str, needs: Needs) -> Offer:
     return offer
 
 
-def _report_offer(result_schema: dict[str, Any] | None, small: bool) -> Offer:
+def _report_offer(result_schema: dict[str, Any] | None) -> Offer:
     offer = offers.from_signature(task_report)
     if result_schema is None:
-        return offers.with_properties(offer, result={"type": "string"}) if small else offer
+        return offer
     result = dict(result_schema)
     definitions = {"$defs": result.pop("$defs")} if "$defs" in result else {}
     return offers.with_schema(

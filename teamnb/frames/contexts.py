@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic_ai.messages import TextPart, ThinkingPart, ToolCallPart
 
 from teamnb.agents.history import History, response_of, text_of
+from teamnb.agents.small import view
 from teamnb.domain.records import Entry
 from teamnb.frames.building import frame_of
 from teamnb.frames.layouts import STEP, TRANSCRIPT
@@ -54,7 +55,7 @@ def sent(request: CallRequest) -> Sent:
     # The answer goes in too, because its mark is what takes out images that the model would not accept.
     answer = Entry(0, None, "assistant", "", {"blind": request.blind})
     history.extend([*entries, answer], Path(os.devnull))  # Images are listed, not loaded.
-    shown = history.entries[:-1]
+    shown = view.plain(history.entries[:-1]) if setup.get("plain") else history.entries[:-1]
     steps = [(at, *step) for at, step in enumerate(step for entry in shown for step in _steps(entry))]
     settings = setup["settings"] | ({"max_tokens": request.max_tokens} if request.max_tokens else {})
     messages = frame_of(STEP, Page(steps, [], [], 0))

@@ -9,6 +9,7 @@ from teamnb.operations.transitions import blockers
 from teamnb.store.transaction import Tx
 
 _MEMBERS_SHOWN = 40
+NEWS = "News of the tasks you assigned:"
 
 
 def presence(tx: Tx, member: MemberRow) -> str:
@@ -139,7 +140,7 @@ def news(tx: Tx, parent: TaskRow, limit: int) -> str:
     )
     tx.write("UPDATE tasks SET heard = event WHERE parent = ? AND event > heard", parent.id)
     share = max(limit // max(len(children), 1), 300)
-    return "\n".join(["News of the tasks you assigned:", *(describe(tx, each, share) for each in children)])
+    return "\n".join([NEWS, *(describe(tx, each, share) for each in children)])
 
 
 def describe(tx: Tx, task: TaskRow, limit: int) -> str:

@@ -112,11 +112,11 @@ def _carry_on(tx: Tx, run: RunRow, task: TaskRow, limit: int) -> None:
         tx.update("tool_calls", call.id, told=1)
     parts.append(_take_note(tx, task))
     # News comes only at the start of a run, so that each batch of it wakes the member once.
-    if tx.value("SELECT watching FROM tasks WHERE id = ?", task.id) and not _has_called(tx, run):
+    if news := tx.value("SELECT watching FROM tasks WHERE id = ?", task.id) and not _has_called(tx, run):
         parts.append(briefing.news(tx, task, limit))
         tx.update("tasks", task.id, watching=None)
     if text := "\n\n".join(filter(None, parts)):
-        append(tx, run, "user", text)
+        append(tx, run, "user", text, {"news": True} if news else None)
 
 
 def _has_called(tx: Tx, run: RunRow) -> bool:

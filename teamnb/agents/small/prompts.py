@@ -1,0 +1,117 @@
+"""What the small model is asked at each step: one thing at a time.
+
+It never reports unprompted, and fills in a plan badly, but it picks well among a few tools. So it works with its own
+tools only, a leader gets one tool for each member, and the report is a form that comes after the answer.
+"""
+
+import json
+from dataclasses import replace
+from typing import NamedTuple
+
+from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.tools import ToolDefinition
+
+from teamnb.agents.history import response_of
+from teamnb.agents.requesting import Prompt
+from teamnb.agents.scene import Halt
+from teamnb.agents.small import grammar, view
+from teamnb.domain.records import Entry, MemberRow
+from teamnb.operations import rows
+from teamnb.operations.channel import Channel
+from teamnb.operations.declare import Access, live_run, operation
+from teamnb.store.transaction import Tx
+
+CLOSING = "Now call task_report."
+CLOSING_WITH_OUTPUT = "Now give the result as JSON."
+
+_LEADER = "You lead a team. Ask its members."
+_QUESTION = {"type": "object", "properties": {"question": {"type": "string"}}, "required": ["question"]}
+_NO_TEAM = (
+    "The embedded model can lead only members that are already there. Add them with room.add(...) and retry the "
+    "task, or give the leader a larger model."
+)
+
+
+class Standing(NamedTuple):
+    """Whom a run can ask and what for, how many tasks the member has assigned, and whether this one lacks facts."""
+
+    colleagues: dict[str, str]
+    assigned: int
+    fell_short: bool
+
+
+@operation(Access.RUN, writes=False)
+def small_standing(tx: Tx, leads: bool) -> Standing:
+    run = live_run(tx)
+    colleagues = {
+        each.name: each.spec.description or " ".join(each.spec.tools).replace("_", " ")
+        for each in (rows.members(tx) if leads else ())
+        if each.spec and each.id != run.member and each.state == "active" and each.role != "observer"
+    }
+    assigned = "SELECT count(*) FROM tasks WHERE room = ? AND assigner = ? AND kind = 'task'"
+    # Each member's latest task stands for its earlier ones, and each tool's latest call likewise.
+    latest = (
+        "SELECT state, max(id) FROM tasks WHERE parent = ?2 AND kind = 'task' GROUP BY member UNION ALL"
+        " SELECT state, max(id) FROM tool_calls WHERE room = ?1 AND task = ?2 AND tool != 'task_report' GROUP BY tool"
+    )
+    fell_short = any(state != "completed" for state, _ in tx.all(latest, run.room, run.task))
+    return Standing(colleagues, tx.value(assigned, run.room, run.member) if leads else 0, fell_short)
+
+
+def instructions(member: MemberRow, leader: bool) -> str:
+    own = member.spec.instructions if member.spec else ""
+    return " ".join(filter(None, [_LEADER if leader else f"You are {member.name}.", own]))
+
+
+def next_prompt(channel: Channel, usual: Prompt, entries: list[Entry], output: grammar.Schema | None) -> Prompt:
+    """The prompt for the next step, given the one that any other model would get and this task's entries."""
+    offered = [tool.name for tool in usual.tools]
+    standing = channel.call(small_standing, "task_assign" in offered)
+    tools = [tool for tool in usual.tools if tool.name not in ("task_assign", "task_report")]
+    prompt = replace(usual, plain=True)
+    if "task_assign" in offered:
+        members = {tool: name for name in standing.colleagues if (tool := view.tool_for(name)) not in offered}
+        tools += [_member_tool(tool, standing.colleagues[name] or f"Ask {name}.") for tool, name in members.items()]
+        prompt = replace(prompt, read=lambda response: _as_plan(response, members, standing.assigned))
+        if not tools and "task_report" in offered:
+            raise Halt("needs_help", _NO_TEAM)
+    prompt = replace(prompt, tools=[] if _repeats_itself(entries) else tools)
+    if entries and entries[-1].data.get("closing"):
+        prompt = replace(prompt, purpose="closing")
+        if standing.fell_short:
+            # It would call anything a success, a made-up answer included.
+            return grammar.reporting(prompt, grammar.form_for(None, ("needs_help",)))
+        return grammar.reporting(prompt, grammar.form_for(output))
+    if output and not tools:
+        form = grammar.form_for(output)
+        told = f"{prompt.instructions}\n\nAnswer in JSON, by this schema:\n{json.dumps(form, ensure_ascii=False)}"
+        return grammar.reporting(replace(prompt, instructions=told), form)
+    return prompt
+
+
+def _member_tool(name: str, about: str) -> ToolDefinition:
+    return ToolDefinition(name=name, description=about, parameters_json_schema=_QUESTION, strict=False)
+
+
+def _as_plan(response: ModelResponse, members: dict[str, str], assigned: int) -> ModelResponse:
+    """Calls of members, as the one `task_assign` that they amount to."""
+    asked = [call for call in response.tool_calls if call.tool_name in members]
+    if not asked:
+        return response
+    distinct = dict.fromkeys((members[call.tool_name], str(call.args_as_dict().get("question", ""))) for call in asked)
+    steps = [
+        {"key": f"step {number}", "text": text, "to": name}
+        for number, (name, text) in enumerate(distinct, assigned + 1)
+    ]
+    plan = ToolCallPart("task_assign", json.dumps({"tasks": steps}, ensure_ascii=False))
+    return replace(response, parts=[*(part for part in response.parts if part not in asked), plan])
+
+
+def _repeats_itself(entries: list[Entry]) -> bool:
+    """At temperature 0, a model that has made the same calls twice running goes on making them."""
+    turns = [
+        [(call.tool_name, call.args) for call in response_of(entry).tool_calls]
+        for entry in view.plain(entries)
+        if entry.role == "assistant"
+    ]
+    return len(turns) > 1 and bool(turns[-1]) and turns[-1] == turns[-2]
