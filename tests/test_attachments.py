@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 import teamnb
-from teamnb.agents import attachments
 from teamnb.domain.errors import InvalidError, LimitError, NotFoundError
+from teamnb.operations.files import locate
 
 
 def files_in(folder):
@@ -67,7 +67,7 @@ def test_only_stored_files_can_be_received(hub, home, path):
     (home / "attachments" / ("0" * 32)).mkdir(parents=True)
     (home.parent / "outside").touch()
     with pytest.raises(NotFoundError):
-        attachments.locate(home, path)
+        locate(home, path)
 
 
 def test_a_different_file_is_never_overwritten(room, reader):

@@ -8,7 +8,7 @@ from typing import Any
 import pydantic_core
 from pydantic import ValidationError
 
-from teamnb.agents import python
+from teamnb.agents import consents, python
 from teamnb.agents.contracts import Contract, Rejected, ToolCall, describe_invalid
 from teamnb.agents.offers import Offer
 from teamnb.agents.scene import Halt, describe, traceback_of
@@ -85,8 +85,7 @@ class Dispatcher:
             given = pydantic_core.from_json(call.arguments.strip() or "{}")
             if not isinstance(given, dict):
                 raise InvalidError("The arguments must be a JSON object.")
-            elsewhere = {"room": str(given["room"])} if offer.operation and given.get("room") else {}
-            return offer, offer.parse(given) | elsewhere
+            return offer, offer.parse(given)
         except ValidationError as error:
             problem = f"The arguments are not valid. {describe_invalid(error)}"
         except ValueError as error:
@@ -108,10 +107,7 @@ class Dispatcher:
         try:
             if offer.operation is None:
                 return self.channel.call(toolcalls.tool_ask, call.id, arguments["text"], arguments["to"])
-            room = arguments.pop("room", None)
-            stop = self.channel.call(
-                toolcalls.tool_operate, call.id, offer.gate, offer.operation, arguments, room, self.limit
-            )
+            stop = self.channel.call(toolcalls.tool_operate, call.id, offer.gate, self.limit)
         except (LeaseLostError, StoreError):
             raise
         except TeamError as error:
@@ -123,6 +119,14 @@ class Dispatcher:
         assert offer.invoke
         if stop := self.channel.call(toolcalls.tool_begin, call.id, offer.gate):
             return stop
+        site = self.channel.store
+        if (
+            site.remote
+            and offer.gate.ask
+            and not consents.use(site, call.tool, json.loads(call.arguments.strip() or "{}"))
+        ):
+            self._fail(call, "Not run: it has to be approved on the machine that would run it, and was not.")
+            return None
         try:
             result = await offer.invoke(arguments)
         except TemporaryError:

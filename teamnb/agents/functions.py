@@ -57,9 +57,7 @@ class Turn:
         from teamnb.agents import attachments
 
         channel = self._stage.channel_for(self._claim)
-        return attachments.receive(
-            channel.store.home, self._claim.member, channel.call(contexts.context_situation).attachments
-        )
+        return attachments.receive(channel, self._claim, channel.call(contexts.context_situation).attachments)
 
     def progress(self, note: str) -> None:
         """Put a note on the timeline. It settles nothing."""

@@ -165,8 +165,9 @@ def text_of(entry: Entry) -> str:
 def _request_part(entry: Entry, home: Path) -> ModelRequestPart:
     if entry.role == "tool":
         return ToolReturnPart(entry.data["tool"], entry.text or "(empty)", entry.data["id"])
-    files = [home / path for path in entry.data.get("images", ())]
-    images = [BinaryContent.from_path(path) for path in files if path.is_file()]
+    # A hub elsewhere could name any file of this machine.
+    files, folder = [(home / path).resolve() for path in entry.data.get("images", ())], (home / "attachments").resolve()
+    images = [BinaryContent.from_path(path) for path in files if path.is_relative_to(folder) and path.is_file()]
     return UserPromptPart([text_of(entry), *images] if images else text_of(entry))
 
 

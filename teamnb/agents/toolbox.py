@@ -1,20 +1,18 @@
 """Which tools a run is offered: the member's own, and only those built-in ones that it needs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from teamnb.agents import guide, offers
+from teamnb.agents import offers
 from teamnb.agents.live import LiveContext
 from teamnb.agents.offers import Offer
 from teamnb.agents.scene import Stage
 from teamnb.domain import names
 from teamnb.domain.records import Claim
-from teamnb.operations import departures, messages, plans, rooms, tasks, teams
+from teamnb.operations import teams, tools
 from teamnb.operations.contexts import Situation
-from teamnb.operations.declare import Access, operation
+from teamnb.operations.guide import guide_was_read
 from teamnb.operations.toolcalls import Gate
-from teamnb.store.transaction import Tx
 
 
 def task_report(
@@ -29,28 +27,9 @@ def question_ask(_: object, text: str, to: str | None = None) -> None:
     """Ask a member, or else the person, and wait for the answer."""
 
 
-@operation(Access.RUN)
-def guide_read(tx: Tx) -> str:
-    """Get the guide and all team tools."""
-    tx.write("UPDATE marks SET guided = 1 WHERE member = ?", tx.actor.member)
-    return guide.LONG_FORM
-
-
-@operation(Access.RUN, writes=False)
-def guide_was_read(tx: Tx) -> bool:
-    return bool(tx.value("SELECT guided FROM marks WHERE member = ?", tx.actor.member))
-
-
-_TALKING: list[Callable[..., Any]] = [messages.message_send, teams.history_read, teams.room_list, guide_read]
-_LEADING: list[Callable[..., Any]] = [
-    *(plans.task_assign, plans.task_wait, plans.task_read, tasks.task_retry, tasks.task_cancel),
-    *(teams.member_add, teams.member_attach, teams.member_update, departures.member_remove),
-    *(teams.room_read, teams.room_create, rooms.room_close),
-]
-_OPERATIONS = {each.__name__: each for each in (*_TALKING, *_LEADING, teams.team_propose)}
 _WORKSPACE = ("read_file", "write_file", "run_python")
 _IN_THIS_ROOM_ONLY = ("task_wait", "room_create", "room_list", "guide_read", "team_propose", "message_send")
-BUILT_IN = (*_OPERATIONS, "question_ask", *_WORKSPACE)
+BUILT_IN = (*tools.TOOLS, "question_ask", *_WORKSPACE)
 # A user's own tool may take the name of any other built-in one.
 RESERVED = ("task_report", "task_assign", "task_wait", "message_send", "question_ask")
 
@@ -109,7 +88,7 @@ def _usual(needs: Needs) -> list[str]:
     if situation.agents == 1 and not leads and not needs.stage.channel_for(needs.claim).call(guide_was_read):
         # An agent on its own seldom needs the rest, and would pay for them in every call.
         return [*_WORKSPACE, *["message_send"] * (task.kind != "task"), "guide_read"]
-    operations = [*_TALKING, *_LEADING * leads, *[teams.team_propose] * situation.direct]
+    operations = [*tools.TALKING, *tools.LEADING * leads, *[teams.team_propose] * situation.direct]
     return [*_WORKSPACE, *(each.__name__ for each in operations), "question_ask"]
 
 
@@ -123,7 +102,7 @@ def _built_in(name: str, needs: Needs) -> Offer:
     gate = Gate()
     if name == "team_propose" or (name == "task_assign" and needs.claim.task.review):
         gate = Gate("proposal", expires=name == "team_propose")
-    offer = offers.from_operation(_OPERATIONS[name], gate)
+    offer = offers.from_operation(tools.TOOLS[name], gate)
     # A leader has `room` from the start: its tools cannot change in the run that creates one.
     if (
         (needs.situation.leads or needs.situation.leads_elsewhere)

@@ -78,7 +78,7 @@ class Member:
     @property
     def state(self) -> str:
         """`idle`, `working`, `waiting`, `left`, or `offline` if no process holds its code. A person is `active`."""
-        return self._seat.channel.call(teams.member_state, self.id)
+        return self._seat.channel.call(teams.member_presence, self.id)
 
     @property
     def workspace(self) -> Path:

@@ -1,7 +1,9 @@
 """A handle on one message."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 
+from teamnb.agents import attachments
 from teamnb.api.notices import say
 from teamnb.api.seat import Seat
 from teamnb.api.waiting import Waiter
@@ -24,7 +26,7 @@ class Message:
     """
 
     def __init__(self, seat: Seat, row: MessageRow, deliveries: list[Delivery] | None = None) -> None:
-        self._seat, self._deliveries = seat, deliveries
+        self._seat, self._deliveries, self._files = seat, deliveries, row.attachments
         self.id, self.sender, self.to, self.text, self.reply_to = (
             row.id,
             row.sender,
@@ -33,6 +35,11 @@ class Message:
             row.reply_to,
         )
         self.time = datetime.fromtimestamp(row.time, UTC)
+
+    @property
+    def attachments(self) -> list[Path]:
+        """Its files, to read. From a hub elsewhere, they are fetched first."""
+        return attachments.fetch(self._seat.channel, self.id, self._files)
 
     @property
     def deliveries(self) -> list[Delivery]:

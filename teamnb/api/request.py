@@ -1,13 +1,15 @@
 """A handle on something that waits for a decision or an answer."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
+from teamnb.agents import consents
 from teamnb.api.arguments import text_of
 from teamnb.api.outcome import Outcome
 from teamnb.api.seat import Seat
 from teamnb.api.waiting import Waiter
-from teamnb.domain.errors import InvalidError
+from teamnb.domain.errors import InvalidError, TeamError
 from teamnb.domain.previews import excerpt
 from teamnb.operations import requests
 from teamnb.operations.requests import RequestRow
@@ -17,7 +19,7 @@ class Request:
     """A tool approval, a proposal or a question.
 
     Attributes:
-        kind: `approval`, `proposal` or `question`.
+        kind: `approval`, `proposal`, `question` or `admission`.
         text: What is asked, in words.
         asker: The member that asks.
         to: For a question, the only member who can answer it.
@@ -35,9 +37,10 @@ class Request:
             row.to,
             row.tool,
         )
-        self.arguments: dict[str, Any] | None = (
-            json.loads(row.arguments.strip() or "{}") if row.arguments is not None else None
-        )
+        self.arguments: dict[str, Any] | None = None
+        # Another machine's agent may have stored anything, and one such call must not hide every other request.
+        with suppress(ValueError, RecursionError):
+            self.arguments = None if row.arguments is None else json.loads(row.arguments.strip() or "{}")
 
     @property
     def state(self) -> str:
@@ -59,7 +62,14 @@ class Request:
             edited = None if arguments is None else json.loads(json.dumps({**arguments}))
         except TypeError as error:
             raise InvalidError(f"arguments= must be a dict of JSON values, like request.arguments: {error}") from None
-        self._seat.channel.call(requests.request_approve, self.id, edited)
+        site, approved = self._seat.channel.store, self.arguments if edited is None else edited
+        consent = consents.give(site, self.tool, approved) if site.remote and self.tool else None
+        try:
+            self._seat.channel.call(requests.request_approve, self.id, edited)
+        except TeamError:
+            if consent:
+                consent.unlink(missing_ok=True)
+            raise
         self._go_on()
 
     def deny(self, why: str = "") -> None:

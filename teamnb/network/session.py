@@ -131,7 +131,7 @@ class Session:
             run = self._store.write if declared.writes else self._store.read
             result = run(Actor(), partial(self._work, call, declared))
         except TeamError as error:
-            return _failure(call.id, error, -32000)
+            return _failure(call.id, type(error)(str(error).replace(str(self._store.home), "(the hub)")), -32000)
         except Exception as error:
             # Its text may hold the hub's paths or other members' data.
             return _failure(call.id, TeamError(f"The hub could not do {call.method}: {type(error).__name__}."), -32603)

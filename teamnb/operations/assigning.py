@@ -8,7 +8,7 @@ from teamnb.domain import values
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError
 from teamnb.domain.records import MemberRow, TaskRow
 from teamnb.domain.states import OPEN
-from teamnb.operations import chains, pauses, rows, runs, tasks
+from teamnb.operations import chains, pauses, rows, runs, tasks, vetting
 from teamnb.operations.declare import Access, allowed, is_at_home, operation, require_open
 from teamnb.operations.transitions import NEEDED, enqueue
 from teamnb.store.transaction import Tx, to_json
@@ -69,6 +69,10 @@ def task_identities(tx: Tx, drafts: list[Draft]) -> list[bytes]:
 
 
 def _parties(tx: Tx, draft: Draft) -> tuple[MemberRow, list[TaskRow], TaskRow | None]:
+    if tx.holder.remote:
+        vetting.labels(draft.key, draft.code)
+        vetting.stored_value(tx, draft.inputs, "The task's inputs")
+        vetting.output_type(tx, draft.output)
     return tasks.assignee(tx, draft.to), [rows.task_in_room(tx, each) for each in draft.after], rows.own_task(tx)
 
 

@@ -116,6 +116,8 @@ def charge(tx: Tx, room_id: int, tokens: int, usd: float) -> None:
 def budget_exhaust(tx: Tx) -> None:
     """Pause because an answer was cut off by what was left of the budget."""
     room = rows.paying_room(tx)
+    if room.budget_tokens is None and room.budget_usd is None:
+        return
     caps = [f"{room.budget_tokens:,} tokens"] if room.budget_tokens is not None else []
     _pause(tx, room, " and ".join(caps + ([f"${room.budget_usd:g}"] if room.budget_usd is not None else [])))
 

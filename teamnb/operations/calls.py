@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from teamnb.operations import budgets, contexts, rows
+from teamnb.domain import names, replays
+from teamnb.domain.errors import InvalidError, NotFoundError
+from teamnb.operations import budgets, contexts, rows, vetting
 from teamnb.operations.budgets import Quote
 from teamnb.operations.declare import Access, live_run, operation
 from teamnb.store.transaction import Tx
@@ -47,9 +49,29 @@ def hold_up(tx: Tx) -> str | None:
     return room and ("budget" if room.paused == "budget" else "paused")
 
 
+def _own_digest(tx: Tx, digest: str) -> str:
+    """A guest's setups are kept apart, or naming another's digest would read its instructions and summaries."""
+    sponsor = rows.caller(tx).sponsor
+    return f"{sponsor}:{digest}" if sponsor else digest
+
+
+def _reservation(tx: Tx, call: int) -> tuple[int, float]:
+    """What was set aside for a call, which must be this run's and still in flight."""
+    own = "SELECT reserved_tokens, reserved_usd FROM calls WHERE id = ? AND run = ? AND state = 'running'"
+    reserved: tuple[int, float] | None = tx.one(own, call, tx.actor.run)
+    if reserved is None:
+        raise NotFoundError(f"This run has no model call {call} in flight.")
+    return reserved
+
+
 @operation(Access.RUN)
 def call_begin(tx: Tx, model: str, purpose: str, setup: Setup, last_entry: int, quote: Quote) -> Permit:
     run = live_run(tx)
+    vetting.figures(quote)
+    vetting.labels(model, purpose, setup.digest)
+    if rows.caller(tx).sponsor and not quote.priced and rows.paying_room(tx).budget_usd is not None:
+        raise InvalidError(f"This room has a dollar budget, and the price of {model!r} is not known. Give price=.")
+    setup = setup._replace(digest=_own_digest(tx, setup.digest))
     reserved = None if hold_up(tx) else budgets.reserve(tx, rows.paying_room(tx), quote)
     if reserved is None:
         return Permit(stop=hold_up(tx))
@@ -63,7 +85,7 @@ def call_begin(tx: Tx, model: str, purpose: str, setup: Setup, last_entry: int, 
             "room": run.room,
             "run": run.id,
             "member": run.member,
-            "model": model,
+            "model": replays.portable(model),
             "purpose": purpose,
         },
         **{"state": "running", "setup": setup.digest, "last_entry": last_entry, "started": tx.now},
@@ -76,7 +98,8 @@ def call_begin(tx: Tx, model: str, purpose: str, setup: Setup, last_entry: int, 
 def call_end(tx: Tx, call: int, usage: Usage, answer: Answer | None) -> None:
     """Record a response. Its answer joins the context, and its tool calls become due."""
     run = live_run(tx)
-    tokens, usd = tx.one("SELECT reserved_tokens, reserved_usd FROM calls WHERE id = ?", call)
+    vetting.figures(usage)
+    tokens, usd = _reservation(tx, call)
     # Where the provider reported nothing, the reservation stands.
     used = tokens if usage.input_tokens is None else usage.input_tokens + (usage.output_tokens or 0)
     budgets.charge(tx, rows.paying_room(tx).id, used - tokens, 0 if usage.cost is None else usage.cost - usd)
@@ -103,7 +126,8 @@ def call_end_summary(tx: Tx, call: int, usage: Usage, summary: str | None) -> No
 @operation(Access.RUN, writes=False)
 def call_summary(tx: Tx, digest: str) -> str | None:
     """The summary that a call with this setup gave, if one did."""
-    summary: str | None = tx.value("SELECT answer FROM setups WHERE room = ? AND digest = ?", live_run(tx).room, digest)
+    query = "SELECT answer FROM setups WHERE room = ? AND digest = ?"
+    summary: str | None = tx.value(query, live_run(tx).room, _own_digest(tx, digest))
     return summary
 
 
@@ -111,8 +135,10 @@ def call_summary(tx: Tx, digest: str) -> str | None:
 def call_fail(tx: Tx, call: int, state: str, wait: float | None = None) -> None:
     """Record a call with no response. Unless it is `lost`, it was not billed, and its reservation is returned."""
     run = live_run(tx)
+    names.one_of(state, ("failed", "rate_limited", "lost"), "state for a call to end in")
+    vetting.figures([wait and min(wait, 10**9)])
+    tokens, usd = _reservation(tx, call)
     if state != "lost":
-        tokens, usd = tx.one("SELECT reserved_tokens, reserved_usd FROM calls WHERE id = ?", call)
         budgets.charge(tx, rows.paying_room(tx).id, -tokens, -usd)
     tx.update("calls", call, state=state, finished=tx.now)
     tx.emit(f"call_{state}", run.room, run.task, call, None if wait is None else {"seconds": wait})

@@ -57,6 +57,10 @@ def operation(
     return declare
 
 
+def is_for_the_owner(name: str | None) -> bool:
+    return any(each.access is Access.OWNER and each.function.__name__ == name for each in tuple(OPERATIONS.values()))
+
+
 def authorise(tx: Tx, declared: Operation) -> None:
     access = declared.access
     if tx.actor.member is None:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from teamnb.operations import briefing, requests, rows
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.requests import RequestRow
+from teamnb.operations.table_columns import EVENT_DATA
+from teamnb.operations.table_filters import inside
 from teamnb.store.transaction import Tx
 
 _PAGE = 500
@@ -95,9 +97,10 @@ def status_read(tx: Tx) -> Status:
 @operation(Access.READ, when_closed=True)
 def room_sync(tx: Tx) -> Sync:
     """Read the room's status and the events since you last did. It takes nothing from your inbox."""
+    shown = EVENT_DATA.replace("{inside}", inside(tx, "x.actor"))
     found = tx.all(
-        "SELECT e.id, e.time, e.kind, actor, task, data, m.text FROM events e LEFT JOIN messages m USING (id)"
-        " WHERE e.room = ? AND e.id > (SELECT synced FROM marks WHERE member = ?) ORDER BY e.id LIMIT ?",
+        f"SELECT x.id, x.time, x.kind, actor, task, {shown}, m.text FROM events x LEFT JOIN messages m USING (id)"
+        " WHERE x.room = ? AND x.id > (SELECT synced FROM marks WHERE member = ?) ORDER BY x.id LIMIT ?",
         *(tx.actor.room, tx.actor.member, _PAGE + 1),
     )
     events = [

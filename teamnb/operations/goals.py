@@ -77,7 +77,7 @@ def goal_publish(tx: Tx, kind: Publication, text: str = "", to: str | None = Non
     if assignee is None or not rows.room(tx).auto_execute:
         return None
     if assignee.agent is None:
-        messages.message_post(tx, text, [assignee.name])
+        messages.post(tx, text, [assignee.name])
         return None
     require(tx, Access.ASSIGN, "publish with an assignee")
     if not tx.actor.run:

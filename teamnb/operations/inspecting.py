@@ -15,8 +15,8 @@ _DETAIL = """CASE
     WHEN x.kind = 'task_assigned' THEN (SELECT text FROM tasks WHERE id = x.id)
     WHEN x.kind = 'task_completed' THEN (SELECT result FROM tasks WHERE id = x.task)
     WHEN x.kind = 'message' THEN (SELECT text FROM messages WHERE id = x.id)
-    WHEN x.kind = 'request_opened' THEN (SELECT text FROM requests WHERE id = x.id)
-    WHEN x.kind GLOB 'request_*' THEN (SELECT answer FROM requests WHERE id = x.cause)
+    WHEN x.kind = 'request_opened' THEN (SELECT text FROM requests WHERE id = x.id AND (tool IS NULL OR {inside}))
+    WHEN x.kind GLOB 'request_*' THEN (SELECT answer FROM requests WHERE id = x.cause AND (tool IS NULL OR {asker}))
     WHEN x.kind = 'run_started' THEN (SELECT 'attempt ' || attempt FROM runs WHERE id = x.id)
     WHEN x.kind = 'call_started' THEN (SELECT model FROM calls WHERE id = x.id)
     WHEN NOT {inside} THEN NULL
@@ -66,6 +66,7 @@ def story_read(tx: Tx, task: int) -> Page:
     row = rows.task_in_room(tx, task)
     last = row.event if row.state == "completed" else 2**62
     columns = ", ".join(each.sql for each in STORY).replace("{inside}", inside(tx, "x.actor"))
+    columns = columns.replace("{asker}", inside(tx, "asker"))
     query = f"SELECT {columns} FROM events x WHERE x.id IN ({_STORY_EVENTS}) AND +x.room = ?1 ORDER BY x.id"
     return page_of(tx, STORY, tx.all(query, row.room, row.id, last))
 

@@ -40,6 +40,8 @@ def invitation_create(
         raise InvalidError(f"hours={hours!r}: give how long the letter lasts, as a number above 0.")
     if (reusable and name) or (myself and (reusable or role or name)):
         raise InvalidError("A reusable token is for no one name, and a letter for yourself has your role and name.")
+    if myself and tx.actor.run:
+        raise NotAllowedError("A letter that signs the owner in is never given to an agent.")
     role = "owner" if myself else roles.usable(tx, role or "contributor")
     secret, kind = secrets.token_urlsafe(24), "token" if reusable else "letter"
     id = tx.emit("invitation_created", tx.actor.room, data={"kind": kind, "role": role})
@@ -94,7 +96,10 @@ def invitation_accept(tx: Tx, secret: str, name: str, key: str | None = None) ->
         *(tx.now, letters.digest(secret)),
     )
     if row is None:
-        raise NotFoundError("This invitation is not from this hub, or its room was destroyed. Ask for a new one.")
+        hint = "" if key else " On another machine, you need a letter that was made after hub.serve()."
+        raise NotFoundError(
+            f"This invitation is not from this hub, or its room was destroyed. Ask for a new one.{hint}"
+        )
     id, room, kind, state, role, intended, member, used_by = row
     name = names.clean(name, "member")
     joiner = key or f"here:{names.fold(name)}"

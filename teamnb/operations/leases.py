@@ -112,7 +112,8 @@ def agents_in(tx: Tx, rooms: list[int]) -> list[MemberRow]:
 def runs_ended(tx: Tx, ids: list[int]) -> list[int]:
     """Those of these runs that were ended by anything but their own report."""
     live = f"SELECT 1 FROM runs WHERE id = value AND (state = 'running' OR stop_reason IN {reports.REPORTED})"
-    return tx.values(f"SELECT value FROM json_each(?) WHERE NOT EXISTS ({live})", json.dumps(ids))
+    query = f"SELECT value FROM json_each(?1) WHERE NOT EXISTS ({live} AND ?2 IN (0, room))"
+    return tx.values(query, json.dumps(ids), tx.actor.room)
 
 
 @operation(Access.HUB)

@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from teamnb.domain import names
+from teamnb.domain import names, replays
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError, NotAllowedError, NotFoundError
 from teamnb.domain.records import AgentSpec, MemberRow, ModelSpec
 from teamnb.domain.states import PERMISSIONS
@@ -117,7 +117,7 @@ def _move_borrowers(tx: Tx, old: ModelSpec, new: ModelSpec) -> None:
     same = "SELECT id, room, spec FROM agents WHERE room AND json_extract(spec, '$.model.held_as') = ?"
     for id, room, stored in tx.all(same, old.held_as):
         spec = rows.spec_from_json(stored)
-        if spec.model == old == stored_spec(tx, id).model and not rows.is_closed(tx, room):
+        if spec.model == old == stored_spec(tx, id).model and not rows.is_closed(tx, room) and _is_callers(tx, id):
             redefine(tx, id, spec._replace(model=new))
 
 
@@ -184,6 +184,7 @@ def member_define(tx: Tx, name: str, spec: AgentSpec, role: str | None = None, l
 def _check_guests(tx: Tx, spec: AgentSpec) -> None:
     if rows.caller(tx).agent:
         require_at_home(tx, "create agents")
+    rows.check_length(tx, rows.spec_to_json(spec._replace(instructions="", description="")), "The agent's definition")
     # Only a process that holds an agent's code runs it, which keeps a guest's agents off the hub's machine and keys.
     if spec.code is None or spec.borrows_from:
         raise NotAllowedError("A guest's agent runs in the guest's own kernel. Add it there, with room.add(...).")
@@ -299,10 +300,9 @@ def as_shown(tx: Tx, member: MemberRow) -> MemberRow:
     """A member without what is private to it, unless the caller may see that."""
     if member.spec is None or may_see_inside(tx, member):
         return member
-    model = member.spec.model and ModelSpec(member.spec.model.name)
-    return member._replace(
-        spec=AgentSpec(description=member.spec.description, model=model, permission=member.spec.permission)
-    )
+    model = member.spec.model and ModelSpec(replays.portable(member.spec.model.name))
+    spec = AgentSpec(description=member.spec.description, model=model, permission=member.spec.permission)
+    return member._replace(spec=spec, definition="")
 
 
 @operation(Access.READ, writes=False)

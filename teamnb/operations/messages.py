@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
 from teamnb.domain import secrets
-from teamnb.domain.errors import ConflictError, InvalidError, NotFoundError
+from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
 from teamnb.domain.mentions import EVERYONE, mentions
 from teamnb.domain.names import fold
 from teamnb.domain.records import MemberRow
-from teamnb.operations import chains, inbox, pauses, requests, rows
+from teamnb.operations import chains, inbox, pauses, requests, rows, vetting
 from teamnb.operations.declare import Access, operation, require_at_home, require_open
 from teamnb.operations.inbox import Chain, Delivery
 from teamnb.store.transaction import Tx
@@ -34,13 +34,11 @@ class Receipt(NamedTuple):
     other_rooms: Sequence[int] = ()
 
 
-@operation(Access.SPEAK, when_closed=True)
-def message_post(
-    tx: Tx, text: str, to: Sequence[str] = (), attachments: Sequence[str] = (), key: str | None = None
-) -> Receipt:
+def post(tx: Tx, text: str, to: Sequence[str] = (), attachments: Sequence[str] = (), key: str | None = None) -> Receipt:
     """Post a message and queue it for those it names."""
     sender = rows.caller(tx)
     _check_text(tx, text, may_be_blank=bool(attachments or sender.agent))
+    vetting.labels(key)
     recipients = _recipients(tx, sender, text, to)
     ids = [each.id for each in recipients]
     named = any(fold(name) not in EVERYONE for name in to)
@@ -72,7 +70,7 @@ def message_post(
 @operation(Access.SPEAK)
 def message_send(tx: Tx, text: str, to: str | None = None) -> str:
     """Post, or wake `to`, who replies later."""
-    deliveries = message_post(tx, text, [to] if to else []).deliveries
+    deliveries = post(tx, text, [to] if to else []).deliveries
     return " ".join(each.reason or f"Queued for {each.member}." for each in deliveries) or "Posted."
 
 
@@ -177,8 +175,13 @@ def message_deliveries(tx: Tx, message: int) -> list[Delivery]:
 
 
 @operation(Access.SPEAK)
-def question_put(tx: Tx, to: str, text: str, tool_call: int | None = None) -> int:
-    """Open a question that only `to` can answer. With `tool_call`, the answer becomes that call's result."""
+def question_put(tx: Tx, to: str, text: str) -> int:
+    """Open a question that only `to` can answer."""
+    return ask(tx, to, text)
+
+
+def ask(tx: Tx, to: str, text: str, tool_call: int | None = None) -> int:
+    """With `tool_call`, the answer becomes that call's result."""
     sender, member = rows.caller(tx), rows.member_named(tx, to)
     require_open(tx)
     _check_text(tx, text)

@@ -5,7 +5,7 @@ from typing import Literal
 from teamnb.domain import names
 from teamnb.domain.errors import ConflictError
 from teamnb.domain.records import Actor, Ending, RunRow
-from teamnb.operations import rows, runs
+from teamnb.operations import rows, runs, vetting
 from teamnb.operations.declare import Access, live_run, operation
 from teamnb.store.transaction import Tx
 
@@ -19,6 +19,7 @@ def settle(tx: Tx, run_id: int, ending: Ending) -> None:
     if run is None:
         return
     tx.actor = Actor(run.room, run.member, run.id)
+    ending = vetting.ending(tx, run, ending)
     if run.state == "running":
         runs.finish(tx, run, ending)
     elif ending.reason == "error" and run.stop_reason in REPORTED and _has_task(tx, run):
@@ -42,7 +43,7 @@ def run_report(tx: Tx, outcome: Reported, detail: str = "") -> None:
     run = live_run(tx)
     if outcome != "completed":
         rows.check_length(tx, detail, "The reason")
-    runs.finish(tx, run, Ending(outcome, detail))
+    runs.finish(tx, run, vetting.ending(tx, run, Ending(outcome, detail)))
 
 
 def _said(tx: Tx, run: RunRow, detail: str) -> bool:

@@ -6,7 +6,7 @@ from teamnb.domain import values
 from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
 from teamnb.domain.records import MemberRow, TaskRow
 from teamnb.operations import decisions, inbox, rows
-from teamnb.operations.declare import Access, allowed, operation
+from teamnb.operations.declare import Access, allowed, is_at_home, is_for_the_owner, operation
 from teamnb.operations.transitions import move
 from teamnb.store.transaction import Tx, to_json
 
@@ -45,20 +45,31 @@ def _places(tx: Tx) -> str:
 
 def _decides(tx: Tx, request: int) -> bool:
     """A question is for the one asked. A call is for the person who brought the agent, or else who runs the room."""
-    room, asker, addressee = tx.one("SELECT room, asker, addressee FROM requests WHERE id = ?", request)
-    if decisions.is_the_owners(tx, request):
-        return tx.actor.member == rows.room(tx, room).owner
+    room, asker, addressee, tool = tx.one("SELECT room, asker, addressee, tool FROM requests WHERE id = ?", request)
+    if decisions.is_the_owners(tx, request) or (tool and is_for_the_owner(tool)):
+        # The host has a seat in the rooms that agents made from this one, but the owner must own both.
+        here = rows.room(tx).owner
+        return tx.actor.member == here and (room == tx.actor.room or here == rows.room(tx).host)
     if addressee:
         return bool(addressee == (tx.actor.member if room == tx.actor.room else rows.room(tx, room).owner))
     sponsor = asker and rows.member(tx, asker).sponsor
     return bool(sponsor == tx.actor.member) if sponsor else allowed(tx, rows.caller(tx), Access.DECIDE)
 
 
+def _is_askers(tx: Tx, request: int) -> bool:
+    asker = tx.value("SELECT asker FROM requests WHERE id = ?", request)
+    return tx.actor.member in (asker, rows.member(tx, asker).sponsor)
+
+
 def _as_shown(tx: Tx, row: RequestRow) -> RequestRow:
     """A tool call is private to its member and to whoever decides on it."""
-    if row.task is None or row.tool is None or row.asker == rows.caller(tx).name or _decides(tx, row.id):
+    if row.task is None or row.tool is None or _is_askers(tx, row.id) or _decides(tx, row.id):
         return row
     return row._replace(tool=None, arguments=None, answer=None, text=f"{row.asker} waits for a decision.")
+
+
+def text_as_shown(tx: Tx, room: int, request: int) -> str:
+    return _as_shown(tx, RequestRow._make(tx.one(f"{_SELECT} AND r.id = ?", to_json([room]), request))).text
 
 
 @operation(Access.READ, writes=False)
@@ -91,7 +102,10 @@ def _still_open(tx: Tx, request: int, question: bool) -> RequestRow:
 @operation(Access.SPEAK, when_closed=True)
 def request_approve(tx: Tx, request: int, arguments: dict[str, Any] | None = None) -> None:
     """Allow one call, once, with the arguments shown or with edited ones."""
-    _require_decider(tx, _still_open(tx, request, question=False))
+    row = _still_open(tx, request, question=False)
+    _require_decider(tx, row)
+    if arguments is not None and not (is_at_home(tx) or _is_askers(tx, request) or is_for_the_owner(row.tool)):
+        raise NotAllowedError(f"{row.asker!r} runs on another's machine. Approve its call as it is, or deny it.")
     if decisions.is_the_owners(tx, request):
         if arguments is not None:
             raise InvalidError(f"Request {request} has no arguments to edit. Approve it as it is, or deny it.")
@@ -131,7 +145,7 @@ def _require_decider(tx: Tx, row: RequestRow) -> None:
         return
     if row.kind == "question":
         raise NotAllowedError(f"Question {row.id} was put to {row.to!r}, and only they can answer it.")
-    if decisions.is_the_owners(tx, row.id):
+    if decisions.is_the_owners(tx, row.id) or is_for_the_owner(row.tool):
         raise NotAllowedError(f"Request {row.id} is for the room's owner to decide.")
     raise NotAllowedError(
         f"Request {row.id} is for the person who brought {row.asker!r} to decide, or else for {Access.DECIDE.value}."

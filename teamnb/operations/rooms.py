@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import count
 
-from teamnb.domain import names
+from teamnb.domain import names, replays
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError
 from teamnb.domain.records import Actor, Ending, ModelSpec, RoomRow
@@ -105,7 +105,7 @@ def room_use_model(tx: Tx, model: ModelSpec | None) -> None:
         tx.update("rooms", tx.actor.room, model=stored)
         for member in rows.members(tx):
             budgets.require_price(tx, member)
-        tx.emit("room_model_set", tx.actor.room, data={"model": model and model.name})
+        tx.emit("room_model_set", tx.actor.room, data={"model": model and replays.portable(model.name)})
     pauses.lift(tx, tx.actor.room, "model")
 
 

@@ -5,7 +5,7 @@ import json
 from teamnb.domain.records import Claim, Ending, MemberRow, RunRow, TaskRow
 from teamnb.domain.states import STOP_REASONS, FailureKind, TaskState
 from teamnb.operations import budgets, pauses, replies, rows, transitions
-from teamnb.operations.declare import Access, keeper_of, live_run, operation
+from teamnb.operations.declare import Access, is_at_home, keeper_of, live_run, operation
 from teamnb.operations.transitions import move
 from teamnb.store.transaction import Tx, to_json
 
@@ -171,6 +171,8 @@ def cancel(tx: Tx, task: TaskRow, why: str) -> None:
 @operation(Access.RUN)
 def run_wait_on(tx: Tx, ids: list[int] | None) -> None:
     """Say that the caller's run is blocked until these tasks end, or with None, that it is working again."""
+    if ids and not is_at_home(tx):
+        ids = [rows.task_in_room(tx, id).id for id in ids]
     tx.update("runs", tx.actor.run or 0, waits_on=None if ids is None else to_json(ids))
     _wake_for_budget(tx, tx.actor.room)
 

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import TaskRow
 from teamnb.domain.states import STUCK
-from teamnb.operations import chains, rows
-from teamnb.operations.declare import Access, allowed, is_at_home, live_run, operation, require_at_home
+from teamnb.operations import chains, requests, rows
+from teamnb.operations.declare import Access, is_at_home, live_run, operation, require_at_home
 from teamnb.operations.tasks import why_not_done
 from teamnb.store.transaction import Tx
 
@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
 def standing_of_room(tx: Tx, since: int = 0, handed_out: Set[int] = frozenset()) -> Verdict | None:
     """None while anything can move. Setbacks count if they came after the event `since`, or are `handed_out`."""
     here = tx.actor.room
-    places = [here, *chains.rooms_reached(tx, here)]
+    places = [here, *chains.rooms_reached(tx, here)] if is_at_home(tx) else [here]
     if any(_moving(tx, room) for room in places):
         return None
     unfinished = [
@@ -67,7 +67,7 @@ def standing_of_tasks(tx: Tx, ids: list[int]) -> Verdict | None:
     involved = rows.tasks(tx, _INVOLVED, wanted)
     if any(_can_move(tx, task, own) for task in involved):
         return None
-    verdict = _verdict(tx, involved)
+    verdict = _verdict(tx, [task for task in involved if task.room == tx.actor.room or is_at_home(tx)])
     if own:
         # A member sits out a pause. Were it told, it would find no result, and a pause would fail its task.
         return None if verdict.reason == "paused" else verdict
@@ -145,12 +145,10 @@ def _verdict(tx: Tx, unfinished: list[TaskRow], questions: bool = False) -> Verd
     needs = [_offline(tx, member) for member in dict.fromkeys(task.member for task in queued)]
     asking = {task.id for task in unfinished if task.waits_for == "request"}
     for room_id in dict.fromkeys([tx.actor.room, *(task.room for task in unfinished)]):
-        for task, kind, text in tx.all(
-            "SELECT task, kind, text FROM requests WHERE room = ? AND state = 'open'", room_id
-        ):
+        for id, task, kind in tx.all("SELECT id, task, kind FROM requests WHERE room = ? AND state = 'open'", room_id):
             # Someone who is waiting to join holds up no work.
             if task in asking or (questions and room_id == tx.actor.room and kind == "question"):
-                needs.append(_request(tx, room_id, text))
+                needs.append(_request(tx, room_id, id))
     stalled = [task for task in unfinished if task.state == "needs_help" or task.waits_for == "code"]
     if needs or stalled:
         return Verdict("needs_you", _listed(needs[:_SHOWN] + _described(tx, stalled), len(needs) + len(stalled)))
@@ -158,12 +156,9 @@ def _verdict(tx: Tx, unfinished: list[TaskRow], questions: bool = False) -> Verd
     return Verdict("failed", _listed(_described(tx, failed), len(failed))) if failed else Verdict("done")
 
 
-def _request(tx: Tx, room: int, text: str) -> str:
+def _request(tx: Tx, room: int, request: int) -> str:
     where = "" if room == tx.actor.room else f" of {rows.room(tx, room).name!r}"
-    # Its text can hold a tool's arguments, which are not for other members to see.
-    if not allowed(tx, rows.caller(tx), Access.DECIDE):
-        return f"A request{where} waits for a decision or an answer."
-    return f"{excerpt(text, 300)} (see room.requests(){where})"
+    return f"{excerpt(requests.text_as_shown(tx, room, request), 300)} (see room.requests(){where})"
 
 
 def _offline(tx: Tx, member: int) -> str:

@@ -190,6 +190,12 @@ FAILURES = Table(
     time="x.time",
 )
 
+
+def _of_a_call(column: str) -> str:
+    """A request that is about a tool call is as private as the call."""
+    return f"CASE WHEN x.tool IS NULL OR x.task IS NULL OR {{inside}} THEN x.{column} END"
+
+
 REQUESTS = Table(
     "requests x LEFT JOIN tasks t ON t.id = x.task",
     (
@@ -200,10 +206,10 @@ REQUESTS = Table(
         Column("to", "member", "x.addressee", "Who must answer; missing for whoever runs the room."),
         _TASK._replace(meaning="The task that waits for it."),
         Column("tool_call", "count", "x.tool_call", "The tool call that waits for it."),
-        Column("tool", "word", "x.tool", "The tool to approve."),
-        Column("arguments", "json", "x.arguments", "Its arguments."),
-        Column("text", "text", "x.text", "What is asked."),
-        Column("answer", "text", "x.answer", "The answer, or the reason for a refusal."),
+        Column("tool", "word", _of_a_call("tool"), "The tool to approve."),
+        Column("arguments", "json", _of_a_call("arguments"), "Its arguments."),
+        Column("text", "text", _of_a_call("text"), "What is asked."),
+        Column("answer", "text", _of_a_call("answer"), "The answer, or the reason for a refusal."),
         Column("created", "time", "x.created", "When it was opened."),
         _FINISHED,
     ),
@@ -211,7 +217,8 @@ REQUESTS = Table(
     time="x.created",
 )
 
-_EVENT_DATA = "CASE WHEN {inside} OR x.kind NOT GLOB 'tool_*' AND x.data NOT GLOB '*\"kind\":\"tool\"*' THEN x.data END"
+EVENT_DATA = """CASE WHEN {inside} OR NOT (x.kind GLOB 'tool_*' OR x.kind = 'result_rejected'
+    OR x.data GLOB '*"kind":"tool"*' OR x.task NOT NULL AND x.data GLOB '*"tool":"*') THEN x.data END"""
 EVENTS = Table(
     "events x",
     (
@@ -221,7 +228,7 @@ EVENTS = Table(
         Column("actor", "member", "x.actor", "Who did it; missing for the controller."),
         Column("cause", "count", "x.cause", "The event that led to it."),
         Column("task", "count", "x.task", "The task, or the `delivery_queued` event of a message, that it is about."),
-        Column("data", "data", _EVENT_DATA, "A dict of details. Those of a tool call are private."),
+        Column("data", "data", EVENT_DATA, "A dict of details. Those of a tool call are private."),
     ),
     member="x.actor",
     time="x.time",

@@ -5,6 +5,7 @@ import re
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from teamnb.domain import replays
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.names import one_of
 from teamnb.domain.records import TaskRow
@@ -90,12 +91,13 @@ def _member_facts(tx: Tx, found: list[Any]) -> dict[int, dict[str, Any]]:
     for member in (rows.member(tx, row[0]) for row in found):
         facts[member.id] = {"state": briefing.presence(tx, member), "kind": "person"}
         if spec := member.spec:
+            is_inside = may_see_inside(tx, member)
             facts[member.id] |= {
                 "kind": "model" if spec.model else "function",
-                "model": spec.model and spec.model.name,
+                "model": spec.model and (spec.model.name if is_inside else replays.portable(spec.model.name)),
                 "permission": spec.permission,
                 "tools": json.dumps(spec.tools),
-                "instructions": spec.instructions if may_see_inside(tx, member) else None,
+                "instructions": spec.instructions if is_inside else None,
             }
     return facts
 

@@ -138,7 +138,7 @@ def room_read(tx: Tx) -> str:
 
 
 @operation(Access.READ, writes=False)
-def member_state(tx: Tx, member: int) -> str:
+def member_presence(tx: Tx, member: int) -> str:
     return briefing.presence(tx, members.member_read(tx, member))
 
 

@@ -1,15 +1,15 @@
 """Tool calls: each is marked before it begins and recorded when it ends, so none is repeated silently."""
 
-from collections.abc import Callable
+import json
 from typing import Any, NamedTuple
 
-from teamnb.domain import values
-from teamnb.domain.errors import NotAllowedError
+from teamnb.domain import names, values
+from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
 from teamnb.domain.previews import excerpt, preview
 from teamnb.domain.records import Actor, Ending, RunRow, ToolCallRow
-from teamnb.domain.states import ToolState
-from teamnb.operations import calls, contexts, messages, requests, rows, runs
-from teamnb.operations.declare import OPERATIONS, Access, authorise, live_run, operation
+from teamnb.domain.states import TOOL_FINISHED, ToolState
+from teamnb.operations import calls, contexts, messages, reports, requests, rows, runs, tools, vetting
+from teamnb.operations.declare import OPERATIONS, Access, authorise, live_run, operation, require_at_home
 from teamnb.store.transaction import Tx
 
 # An invalid result goes back to the model this many times.
@@ -25,7 +25,19 @@ class Gate(NamedTuple):
 
 
 def _call(tx: Tx, id: int) -> ToolCallRow:
-    return ToolCallRow._make(tx.one(f"{contexts.SELECT_TOOL_CALL} WHERE id = ?", id))
+    """One of the caller's own calls, for the task that its run is on."""
+    own = "WHERE id = ? AND (member, task) = (SELECT member, task FROM runs WHERE id = ?)"
+    row = tx.one(f"{contexts.SELECT_TOOL_CALL} {own}", id, tx.actor.run)
+    if row is None:
+        raise NotFoundError(f"No tool call {id} belongs to this run's task.")
+    return ToolCallRow._make(row)
+
+
+def _due_call(tx: Tx, id: int) -> ToolCallRow:
+    row = _call(tx, id)
+    if row.state in TOOL_FINISHED:
+        raise ConflictError(f"Tool call {id} is already {row.state}.")
+    return row
 
 
 def _is_asking(tx: Tx, run: RunRow, call: int) -> bool:
@@ -36,7 +48,8 @@ def _is_asking(tx: Tx, run: RunRow, call: int) -> bool:
 @operation(Access.RUN)
 def tool_begin(tx: Tx, call: int, gate: Gate) -> str | None:
     """Mark a call as begun, or return the stop reason that holds it up."""
-    run, row = live_run(tx), _call(tx, call)
+    run, row = live_run(tx), _due_call(tx, call)
+    names.one_of(gate.ask or "approval", ("approval", "proposal"), "kind of request")
     if _is_asking(tx, run, call):
         return "request"
     if stop := calls.hold_up(tx):
@@ -67,6 +80,8 @@ def tool_end(
 ) -> None:
     """Record how a call ended: the whole result, and what the model sees of it. `pending` lets it be tried again."""
     run, row = live_run(tx), _call(tx, call)
+    names.one_of(state, ("pending", *sorted(TOOL_FINISHED)), "state for a call to end in")
+    vetting.stored_value(tx, result, "The tool's result")
     if row.shown and state != "pending":
         shown = f"{row.shown}\n{shown}"
     tx.update(
@@ -83,29 +98,50 @@ def tool_end(
 
 
 @operation(Access.RUN)
-def tool_operate(
-    tx: Tx,
-    call: int,
-    gate: Gate,
-    function: Callable[..., Any],
-    arguments: dict[str, Any],
-    room: str | None,
-    limit: int,
-) -> str | None:
-    """Call an operation as a tool. It and its record commit together, so a crash cannot leave it in doubt."""
-    if stop := tool_begin(tx, call, gate):
+def tool_operate(tx: Tx, call: int, gate: Gate, limit: int) -> str | None:
+    """Make a call of a tool that is an operation. It and its record commit together, so no crash leaves it in doubt.
+
+    The tool and its arguments are the stored ones, which are what a person is asked to approve.
+    """
+    row = _call(tx, call)
+    function = tools.TOOLS[names.one_of(row.tool, tools.TOOLS, "team tool")]
+    room, arguments = _arguments(function, row.arguments)
+    owners = OPERATIONS[function].access is Access.OWNER
+    if stop := tool_begin(tx, call, Gate("proposal") if owners else gate):
         return stop
     own = tx.actor
     if room:
         tx.actor = _seat_in(tx, room)
+    if owners:
+        tx.actor = tx.actor._replace(member=rows.room(tx).owner)
     authorise(tx, OPERATIONS[function])
-    result = values.encode(function(tx, **arguments))
+    result = values.encode(_plain(function(tx, **arguments)))
     tx.actor = own
     tool_end(tx, call, "completed", "Done." if result == "null" else preview(result, limit), result)
     return None
 
 
+def _arguments(function: Any, stored: str) -> tuple[str, dict[str, Any]]:
+    """The room that a call is for, if it names one, and the arguments that its operation takes."""
+    from teamnb.operations import wire
+
+    try:
+        given = {**json.loads(stored.strip() or "{}")}
+    except (ValueError, TypeError, RecursionError):
+        raise InvalidError("The arguments must be a JSON object.") from None
+    return str(given.get("room") or ""), wire.form_of(function).read_arguments(given, lenient=True)
+
+
+def _plain(result: Any) -> Any:
+    """Records with their fields' names, which a model needs to read them."""
+    if hasattr(result, "_asdict"):
+        return {name: _plain(each) for name, each in result._asdict().items()}
+    return list(map(_plain, result)) if isinstance(result, list) else result
+
+
 def _seat_in(tx: Tx, room: str) -> Actor:
+    if names.fold(room) != names.fold(rows.room(tx).name):
+        require_at_home(tx, "act in other rooms")
     there, agent = rows.room_named(tx, room), rows.caller(tx).agent
     member = next((each for each in rows.members(tx, there.id) if each.agent == agent), None)
     # A request made in one room carries no authority into another that merely has the same agent.
@@ -118,8 +154,8 @@ def _seat_in(tx: Tx, room: str) -> Actor:
 def tool_ask(tx: Tx, call: int, text: str, to: str | None) -> str:
     """Put a question whose answer will be the call's result."""
     run = live_run(tx)
-    if not _is_asking(tx, run, call):
-        messages.question_put(tx, to or rows.member(tx, rows.room(tx).owner).name, text, call)
+    if not _is_asking(tx, run, _due_call(tx, call).id):
+        messages.ask(tx, to or rows.member(tx, rows.room(tx).owner).name, text, call)
         tx.update("tool_calls", call, state="asking", started=tx.now)
     return "request"
 
@@ -128,7 +164,9 @@ def tool_ask(tx: Tx, call: int, text: str, to: str | None) -> str:
 def tool_report(tx: Tx, call: int, ending: Ending) -> None:
     """Record a report, and settle the task with it."""
     run = live_run(tx)
-    tx.update("tool_calls", call, started=tx.now)
+    names.one_of(ending.reason, reports.REPORTED, "outcome")
+    ending = vetting.ending(tx, run, ending)
+    tx.update("tool_calls", _call(tx, call).id, started=tx.now)
     tool_end(tx, call, "completed", "Recorded.", ending.detail if ending.reason == "completed" else None)
     tx.write(
         "UPDATE tool_calls SET state = 'denied', shown = 'Not run: the task had been reported.'"
@@ -145,6 +183,7 @@ def tool_report(tx: Tx, call: int, ending: Ending) -> None:
 def result_reject(tx: Tx, call: int | None, reason: str) -> bool:
     """Send a result back to the model with the reason. False, and the task needs help, once its chances are used."""
     run = live_run(tx)
+    rows.check_length(tx, reason, "The reason")
     told = f"The result was rejected: {reason}\nPut it right and report again."
     if call:
         tool_end(tx, call, "rejected", told)

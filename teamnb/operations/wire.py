@@ -16,11 +16,13 @@ from teamnb.domain import errors
 from teamnb.domain.errors import InvalidError, NotFoundError, TeamError
 from teamnb.operations.declare import OPERATIONS, Operation
 
-_CONFIG = ConfigDict(val_json_bytes="base64", extra="forbid")
+_RESULTS = ConfigDict(val_json_bytes="base64")
+# JSON has no NaN or infinity, so one that was stored would break every reader of its row.
+_ARGUMENTS = ConfigDict(val_json_bytes="base64", extra="forbid", allow_inf_nan=False)
 
 
 @cache
-def _by_name() -> dict[str, Operation]:
+def by_name() -> dict[str, Operation]:
     package = importlib.import_module(__package__)
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{__package__}.{module.name}")
@@ -28,9 +30,9 @@ def _by_name() -> dict[str, Operation]:
 
 
 def operation_named(name: str) -> Operation:
-    if name not in _by_name():
+    if name not in by_name():
         raise NotFoundError(f"This hub has no operation {name[:100]!r}. Use the same version of teamnb on both sides.")
-    return _by_name()[name]
+    return by_name()[name]
 
 
 class Form:
@@ -45,18 +47,19 @@ class Form:
         # An operation checks its own fixed words, so that every caller gets the same error.
         fields = {name: str if get_origin(hints[name]) is Literal else hints[name] for name in self._names}
         arguments = TypedDict(self._name, fields, total=False)  # type: ignore[misc]
-        arguments.__pydantic_config__ = _CONFIG  # type: ignore[attr-defined]
+        arguments.__pydantic_config__ = _ARGUMENTS  # type: ignore[attr-defined]
         self._arguments: TypeAdapter[Any] = TypeAdapter(arguments)
         # Inside a tuple, since a type with a configuration of its own cannot be given one.
         result: Any = GenericAlias(tuple, hints["return"])
-        self._result: TypeAdapter[Any] = TypeAdapter(result, config=_CONFIG)
+        self._result: TypeAdapter[Any] = TypeAdapter(result, config=_RESULTS)
 
     def write_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         return dump(dict(zip(self._names, args, strict=False)) | kwargs)
 
-    def read_arguments(self, given: object) -> dict[str, Any]:
+    def read_arguments(self, given: object, lenient: bool = False) -> dict[str, Any]:
+        """With `lenient`, as for a model's call, arguments that the operation does not take are left out."""
         try:
-            arguments: dict[str, Any] = self._arguments.validate_json(dump(given))
+            arguments: dict[str, Any] = self._arguments.validate_json(dump(given), extra="ignore" if lenient else None)
         except ValidationError as error:
             first = error.errors(include_url=False)[0]
             raise InvalidError(f"{self._name}: {'.'.join(map(str, first['loc']))[:100]}: {first['msg']}.") from None

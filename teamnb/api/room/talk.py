@@ -8,7 +8,7 @@ from teamnb.api.arguments import key_of, name_of, several, text_of
 from teamnb.api.message import Message
 from teamnb.api.request import Request
 from teamnb.api.room.base import RoomBase
-from teamnb.operations import messages, requests
+from teamnb.operations import files, messages, requests
 
 
 class Talk(RoomBase):
@@ -29,8 +29,8 @@ class Talk(RoomBase):
             key: Send only once: the same key and content again returns the first message.
         """
         recipients = [name_of(each, "to") for each in several(to)]
-        with attachments.storing(self._seat.engine.store, several(attach)) as stored:
-            receipt = self._call(messages.message_post, text_of(text, "A message"), recipients, stored, key_of(key))
+        contents = attachments.read(several(attach), self._seat.engine.store.settings)
+        receipt = self._call(files.message_post, text_of(text, "A message"), recipients, contents, key_of(key))
         return self._sent(receipt)
 
     def discuss(self, text: str, *, rounds: int = 2, among: Iterable[Named] | None = None) -> Message:
