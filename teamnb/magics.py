@@ -94,15 +94,16 @@ class Magics:
 
 
 def _magic(method: Any) -> Any:
-    from IPython.core.error import UsageError
     from IPython.core.magic import no_var_expand
 
     def call(*arguments: str) -> Any:
         try:
             return method(*arguments)
         except TeamError as error:
-            # It stops Run All as any error does, but shows one line in place of a traceback.
-            raise UsageError(str(error)) from None
+            # The frames would all be IPython's and ours, so it shows one line in place of a traceback.
+            shown = [f"{type(error).__name__}: {error}"]
+            error._render_traceback_ = lambda: shown  # type: ignore[attr-defined]
+            raise
 
     call.__doc__ = method.__doc__
     # Braces and dollar signs in a command are text.

@@ -26,7 +26,7 @@ def of_hub(hub: "Hub") -> "Board":
     return Board(Session(hub, None, "board"))
 
 
-def show(room: Any) -> None:
+def show(room: "Room") -> None:
     """Display a room: as its board in a notebook, and as text in a terminal or to one who may not read it yet."""
     from IPython.display import display
 

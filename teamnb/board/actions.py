@@ -4,18 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from teamnb.api.editing import edit_member
-from teamnb.api.request import Request
 from teamnb.domain import names
 from teamnb.domain.errors import ConflictError
-from teamnb.operations import messages, requests
+from teamnb.operations import messages
 
 if TYPE_CHECKING:
     from teamnb.api.hub import Hub
     from teamnb.api.room import Room
-
-
-def _request(room: "Room", id: int) -> Request:
-    return Request(room._seat, room._seat.channel.call(requests.request_read, id))
 
 
 def _say(room: "Room", text: str, files: Sequence[tuple[str, bytes]] = ()) -> list[str]:
@@ -36,20 +31,16 @@ def _add_member(room: "Room", name: str, instructions: str, **choices: Any) -> N
     room.add(name, instructions, **given)
 
 
-def _command(room: "Room", text: str) -> str:
-    return room.command(text)
-
-
 ROOM_ACTIONS: dict[str, Callable[..., Any]] = {
     "say": _say,
-    "command": _command,
+    "command": lambda room, text: str(room.command(text)),
     "read": lambda room, through: room._seat.channel.call(messages.unread_clear, through),
     "pause": lambda room: room.pause(),
     "resume": lambda room: room.resume(),
     "stop": lambda room: room.stop(),
-    "approve": lambda room, request: _request(room, request).approve(),
-    "deny": lambda room, request, why: _request(room, request).deny(why),
-    "answer": lambda room, request, text: _request(room, request).answer(text),
+    "approve": lambda room, request: room.request(request).approve(),
+    "deny": lambda room, request, why: room.request(request).deny(why),
+    "answer": lambda room, request, text: room.request(request).answer(text),
     "retry": lambda room, task, advice: room.task(task).retry(advice or None).id,
     "reassign": lambda room, task, to: room.task(task).reassign(to).id,
     "cancel": lambda room, task: room.task(task).cancel(),

@@ -1,20 +1,40 @@
 """Stored values and tool arguments as safe HTML: prose, tables, pictures, and JSON for the rest."""
 
+import functools
 import json
+import re
 import unicodedata
+from collections.abc import Callable
 from html import escape
-from typing import Any
+from typing import Any, ParamSpec
 
 from teamnb.board import markdown
 from teamnb.domain import previews, tables, values
-from teamnb.domain.tables import TAG
+from teamnb.domain.tags import TAG
+
+P = ParamSpec("P")
 
 _ROWS, _COLUMNS, _CELL = 20, 20, 200
 _PARTS = 8
+_TABLE = re.compile(rf'"{re.escape(TAG)}":"(frame|series|bytes)"')
 # How PNG, JPEG and GIF files begin, in base 64. SVG can hold script, so it is never shown.
 _PICTURES = {"iVBORw0KGgo": "png", "/9j/": "jpeg", "R0lGOD": "gif"}
 
 
+def _never_failing(render: Callable[P, str]) -> Callable[P, str]:
+    """One value that cannot be read must not take the whole board with it."""
+
+    @functools.wraps(render)
+    def attempt(*args: P.args, **kwargs: P.kwargs) -> str:
+        try:
+            return render(*args, **kwargs)
+        except Exception as error:
+            return preformatted(f"This value cannot be shown: {previews.excerpt(repr(error), 300)}")
+
+    return attempt
+
+
+@_never_failing
 def value_html(stored: str, limit: int, *, prose: bool = True) -> str:
     """A stored value, with at most `limit` characters of text. With `prose`, a string is read as Markdown."""
     tree = values.parse(stored)
@@ -26,11 +46,12 @@ def value_html(stored: str, limit: int, *, prose: bool = True) -> str:
     if isinstance(tree, dict) and tree.keys() >= {"text", "tables", "images", "error"}:
         return _execution(tree, limit)
     text = previews.preview(stored, limit)
-    if len(text) > 80 and len(stored) <= limit and '"frame"' not in stored:
+    if len(text) > 80 and len(stored) <= limit and not _TABLE.search(stored):
         text = json.dumps(previews.plain(stored), indent=2, ensure_ascii=False)
     return preformatted(text)
 
 
+@_never_failing
 def pictures_html(stored: str) -> str:
     """Only the tables and pictures in a stored value."""
     if TAG not in stored:

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 from teamnb.board import display, lines
 from teamnb.board.lines import Json
 from teamnb.board.pace import Section, plain, prompt_pace
-from teamnb.domain.previews import excerpt
 from teamnb.domain.states import TOOL_FINISHED
-from teamnb.operations import feed, feed_chat, feed_members, feed_tasks, requests, rooms
+from teamnb.operations import feed, feed_chat, feed_members, feed_tasks, rooms
 
 if TYPE_CHECKING:
     from teamnb.api.room import Room
@@ -21,7 +20,7 @@ PARTS = {
     "chat": {"requests", "lines"},
 }
 CARDS, LINES = 30, 40
-_EVENTS, _EVENTS_AT_ONCE, _RUNS, _REQUESTS, _STREAMS, _OPEN_CALLS = 300, 20_000, 300, 20, 8, 100
+_EVENTS, _RUNS, _REQUESTS, _STREAMS, _OPEN_CALLS = 300, 300, 20, 8, 100
 
 
 class RoomFollower:
@@ -33,8 +32,8 @@ class RoomFollower:
         every = {
             "outline": Section(lambda: plain(self._call(feed.feed_outline)), drifts=True),
             "members": Section(lambda: plain(self._call(feed_members.feed_members)), drifts=True),
-            "totals": Section(lambda: plain(self._call(feed.feed_totals))),
-            "requests": Section(self._requests),
+            "totals": Section(lambda: plain(self._call(feed.feed_totals)), drifts=True),
+            "requests": Section(self._requests, drifts=True),
             "tasks": Section(lambda: [card._asdict() for card in self._call(feed_tasks.feed_tasks, self.cards)]),
             "runs": Section(lambda: [list(run) for run in self._call(feed.feed_runs, _RUNS)]),
         }
@@ -71,7 +70,7 @@ class RoomFollower:
         """What has changed, if the ledger ends at `latest`. What is not due yet comes with a later call."""
         changes: Json = {}
         if "events" in self._needs and latest > self._sent:
-            page = self._call(feed.feed_events_after, self._sent, _EVENTS_AT_ONCE)
+            page = self._call(feed.feed_events_after, self._sent, feed.MOST_EVENTS)
             changes["events"], self._sent = page.rows, page.last or latest
         if sections := {name: each.value for name, each in self.sections.items() if each.follow(latest)}:
             changes["sections"] = sections
@@ -118,9 +117,9 @@ class RoomFollower:
         return [run._asdict() | {"html": lines.streamed(texts[run.id])} for run in runs[:_STREAMS]]
 
     def _requests(self) -> dict[str, Any]:
-        found = self._call(requests.request_list)
+        found = self._call(feed.feed_requests, _REQUESTS)
         cards = [
-            row._asdict() | {"arguments": display.arguments(row.arguments), "text": excerpt(row.text, lines.BRIEF)}
-            for row in found[:_REQUESTS]
+            row._asdict() | {"arguments": display.arguments(row.arguments), "mine": row.id in found.mine}
+            for row in found.rows
         ]
-        return {"cards": cards, "count": len(found)}
+        return {"cards": cards, "count": found.size}

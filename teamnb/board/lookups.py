@@ -10,11 +10,10 @@ from teamnb.board.pace import plain
 from teamnb.domain.previews import excerpt
 from teamnb.operations import feed, feed_chat, feed_tasks
 
-_MOST_EVENTS, _MOST_CARDS, _DETAIL = 20_000, 2_000, 50_000
+_DETAIL = 50_000
 
 
 def older_events(follower: RoomFollower, before: int, limit: int) -> Json:
-    limit = max(1, min(limit, _MOST_EVENTS))
     page = follower.room._seat.channel.call(feed.feed_events_before, before, limit)
     return {"events": page.rows, "older_events": page.size == limit}
 
@@ -29,7 +28,7 @@ def whole_line(follower: RoomFollower, id: int) -> list[Json]:
 
 
 def more_tasks(follower: RoomFollower) -> None:
-    follower.cards = min(follower.cards + 2 * CARDS, _MOST_CARDS)
+    follower.cards = min(follower.cards + 2 * CARDS, feed_tasks.MOST_CARDS)
     follower.sections["tasks"].outdate()
 
 

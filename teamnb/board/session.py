@@ -29,7 +29,8 @@ class Session:
 
     def __init__(self, hub: "Hub | None", room: "Room | None", part: str, read_only: bool = False) -> None:
         assert hub or room
-        self._hub, self._part, self._read_only = hub, part, read_only
+        self._hub, self._part = hub, part
+        self._read_only = read_only or (room is not None and getattr(room._seat.channel, "read_only", False))
         self.engine = room._seat.engine if room else hub._engine  # type: ignore[union-attr]
         self.follower = RoomFollower(room, part) if room else None
         self._listing = Section(self._read_listing, drifts=True)
@@ -46,8 +47,15 @@ class Session:
         return follower.id if follower else 0
 
     def latest(self) -> int:
-        follower = self.follower
-        return follower.latest() if follower else self.engine.channel.call(feed_hub.feed_last_event)
+        try:
+            if follower := self.follower:
+                return follower.latest()
+        except NotFoundError:
+            if self._hub is None:
+                raise
+            # The room was destroyed, and the listing is still there to go back to.
+            self.open(None)
+        return self.engine.channel.call(feed_hub.feed_last_event)
 
     def picture(self) -> Json:
         """A message that replaces all that the view holds."""
@@ -121,8 +129,9 @@ class Session:
         if self._read_only:
             raise NotAllowedError("This view only reads. Use room.board() in a notebook to act.")
         if name in HUB_ACTIONS and self._hub:
-            opened = HUB_ACTIONS[name](self._hub, **arguments)
-            return opened and self.open(opened)
+            if made := HUB_ACTIONS[name](self._hub, **arguments):
+                self.open(made)
+            return None
         if name in ROOM_ACTIONS:
             done = ROOM_ACTIONS[name](self._room(room), **arguments)
             if follower := self.follower:

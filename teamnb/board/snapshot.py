@@ -63,7 +63,9 @@ def _room(picture: Json, sections: Json) -> str:
     if "lines" in picture:
         spoken = [line for line in picture["lines"] if line["kind"] in ("message", "failure")]
         html += "".join(_line(line, names) for line in spoken[-_LINES:])
-        html += "".join(f"<p><b>Waiting:</b> {escape(each['text'])}</p>" for each in sections["requests"]["cards"])
+        html += "".join(
+            f"<p><b>Waiting:</b> {escape(each['text'][:500])}</p>" for each in sections["requests"]["cards"]
+        )
     if part == "timeline":
         html += _events(json.loads(picture["events"])[-_EVENTS:], names)
     return html
@@ -94,18 +96,25 @@ def _members(members: list[Json]) -> str:
 def _tasks(cards: list[Json], total: int, names: dict[int, str]) -> str:
     shown = sorted(cards, key=lambda card: card["event"])[-_TASKS:]
     rows = (
-        (card["id"], card["text"][:120], names.get(card["member"]), card["state"].replace("_", " "), card["note"])
+        (card["id"], card["text"][:120], names.get(card["member"]), _state(card), card["note"])
         for card in sorted(shown, key=lambda card: card["id"])
     )
     return _table(("Task", "Text", "Member", "State", "Result or reason"), rows) + _more(total - len(shown), "tasks")
+
+
+def _voice(row: Json) -> str:
+    return " (replayed)" if row["replayed"] else " (scripted)" if row["scripted"] else ""
+
+
+def _state(card: Json) -> str:
+    return str(card["state"]).replace("_", " ") + _voice(card)
 
 
 def _line(line: Json, names: dict[int, str]) -> str:
     who = escape(line.get("sender") or names.get(line["member"], ""))
     if line["kind"] == "failure":
         return f"<p><b>{who}</b> failed: <code>{escape(line['text'][:500])}</code></p>"
-    voice = " (replayed)" if line["replayed"] else " (scripted)" if line["model"] == "function:scripted" else ""
-    return f"<p><b>{who}</b>{voice}</p><blockquote>{line['html']}</blockquote>"
+    return f"<p><b>{who}</b>{_voice(line)}</p><blockquote>{line['html']}</blockquote>"
 
 
 def _events(events: list[list[Any]], names: dict[int, str]) -> str:

@@ -34,7 +34,6 @@ def entry() -> dict[str, Any]:
         "new_browser_tab": False,
         "launcher_entry": {
             "title": "Rooms",
-            "category": "Other",
             "icon_path": str(Path(__file__).with_name("icon.svg")),
         },
     }

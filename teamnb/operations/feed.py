@@ -1,18 +1,23 @@
 """What a live view reads of a room as a whole: its standing, its totals, its ledger and its runs."""
 
 import json
+from itertools import islice
 from typing import Any, NamedTuple
 
+from teamnb.domain.errors import InvalidError
 from teamnb.domain.records import RoomRow
-from teamnb.operations import messages, rows
-from teamnb.operations.declare import Access, allowed, may_see_inside, operation
+from teamnb.operations import messages, requests, rooms, rows
+from teamnb.operations.declare import Access, allowed, is_at_home, may_see_inside, operation
+from teamnb.operations.table_columns import EVENT_DATA
 from teamnb.store.transaction import Tx
 
-NEWEST = 2**62
+MOST_EVENTS = 20_000
+# The name of `teamnb.testing.ScriptedModel`.
+SCRIPTED = "function:scripted"
 
 
 class Outline(NamedTuple):
-    """A room, and what the viewer may do in it: any of `speak`, `manage` and `decide`."""
+    """A room, and what the viewer may do in it: any of `speak`, `manage`, `decide` and `add` (agents)."""
 
     room: RoomRow
     me: int
@@ -44,8 +49,15 @@ class EventPage(NamedTuple):
     """
 
     rows: str
-    first: int
     last: int
+    size: int
+
+
+class OpenRequests(NamedTuple):
+    """The first few, with those that the viewer decides or answers ahead of the rest."""
+
+    rows: list[requests.RequestRow]
+    mine: list[int]
     size: int
 
 
@@ -77,8 +89,10 @@ def private_members(tx: Tx) -> str:
 def feed_outline(tx: Tx) -> Outline:
     me, closed, pausing = rows.caller(tx), rows.is_closed(tx), rows.pausing_room(tx)
     may = [each.name.lower() for each in (Access.SPEAK, Access.MANAGE, Access.DECIDE) if allowed(tx, me, each)]
+    may += ["add"] * allowed(tx, me, Access.MANAGE if is_at_home(tx) else Access.ASSIGN)
     reason = pausing.pause_reason if pausing else None
-    return Outline(rows.room(tx), me.id, [] if closed else may, closed, reason, messages.unread(tx, me.room, me.id))
+    unread = messages.unread(tx, me.room, me.id)
+    return Outline(rooms.room_status(tx), me.id, [] if closed else may, closed, reason, unread)
 
 
 @operation(Access.READ, writes=False)
@@ -108,37 +122,46 @@ def feed_totals(tx: Tx) -> Totals:
     )
 
 
+# The controller is the actor of no event, so an event of a run is put down to that run's member.
+_EVENTS = f"""
+    SELECT json_group_array(json_array(id, time, kind, member, cause, task, subject, json(
+            CASE WHEN length(data) > 2000 AND json_type(data, '$.text') = 'text'
+            THEN json_set(data, '$.text', substr(json_extract(data, '$.text'), 1, 1000) || '…') ELSE data END))),
+        coalesce(max(id), 0), count(*)
+    FROM (
+        SELECT id, time, kind, cause, task,
+            coalesce(CASE WHEN kind = 'run_started' THEN (SELECT member FROM runs WHERE id = x.id) END,
+                actor, (SELECT member FROM runs WHERE id = x.cause)) member,
+            CASE WHEN kind = 'message' THEN (SELECT substr(text, 1, 200) FROM messages WHERE id = x.id)
+                ELSE (SELECT substr(text, 1, 80) FROM tasks WHERE id = x.task AND kind = 'task') END subject,
+            {EVENT_DATA.format(inside="coalesce(x.actor, 0) NOT IN (SELECT value FROM json_each(?))")} data
+        FROM (SELECT * FROM events WHERE {{chosen}}) x ORDER BY id LIMIT -1
+    )"""
+
+
 def events(tx: Tx, chosen: str, *parameters: object) -> EventPage:
-    """The events that follow `WHERE` in `chosen`. Each names the member whose run it is, if it has no actor."""
-    query = f"""
-        SELECT json_group_array(json_array(id, time, kind, member, cause, task, subject, json(data))),
-            coalesce(min(id), 0), coalesce(max(id), 0), count(*)
-        FROM (
-            SELECT e.id, e.time, e.kind, e.cause, e.task,
-                coalesce(CASE WHEN e.kind = 'run_started' THEN (SELECT member FROM runs WHERE id = e.id) END,
-                    e.actor, (SELECT member FROM runs WHERE id = e.cause)) member,
-                CASE WHEN e.kind = 'message' THEN (SELECT substr(text, 1, 200) FROM messages WHERE id = e.id)
-                    ELSE (SELECT substr(text, 1, 80) FROM tasks WHERE id = e.task AND kind = 'task') END subject,
-                CASE WHEN e.actor IN (SELECT value FROM json_each(?))
-                    AND (e.kind LIKE 'tool%' OR json_extract(e.data, '$.kind') = 'tool') THEN NULL
-                    WHEN length(e.data) > 2000 AND json_type(e.data, '$.text') = 'text'
-                    THEN json_set(e.data, '$.text', substr(json_extract(e.data, '$.text'), 1, 1000) || '…')
-                    ELSE e.data END data
-            FROM (SELECT * FROM events WHERE {chosen}) e ORDER BY e.id
-        )"""
-    return EventPage._make(tx.one(query, private_members(tx), *parameters))
+    """The events that the condition `chosen` picks."""
+    return EventPage._make(tx.one(_EVENTS.format(chosen=chosen), private_members(tx), *parameters))
+
+
+def bounded(limit: int, most: int) -> int:
+    if not 1 <= limit <= most:
+        raise InvalidError(f"limit={limit!r}: give a number from 1 to {most:,}.")
+    return limit
 
 
 @operation(Access.READ, writes=False)
 def feed_events_after(tx: Tx, after: int, limit: int) -> EventPage:
     """The oldest events that are newer than `after`."""
-    return events(tx, "room = ? AND id > ? ORDER BY id LIMIT ?", tx.actor.room, after, limit)
+    return events(tx, "room = ? AND id > ? ORDER BY id LIMIT ?", tx.actor.room, after, bounded(limit, MOST_EVENTS))
 
 
 @operation(Access.READ, writes=False)
 def feed_events_before(tx: Tx, before: int, limit: int) -> EventPage:
     """The newest events that are older than `before`."""
-    return events(tx, "room = ? AND id < ? ORDER BY id DESC LIMIT ?", tx.actor.room, before, limit)
+    return events(
+        tx, "room = ? AND id < ? ORDER BY id DESC LIMIT ?", tx.actor.room, before, bounded(limit, MOST_EVENTS)
+    )
 
 
 @operation(Access.READ, writes=False)
@@ -146,6 +169,15 @@ def feed_erased(tx: Tx, after: int) -> bool:
     """Whether anything that a view may hold has been erased since the event `after`."""
     erasing = "SELECT 1 FROM events WHERE room = ? AND id > ? AND kind = 'room_cleared'"
     return bool(tx.one(erasing, tx.actor.room, after))
+
+
+@operation(Access.READ, writes=False)
+def feed_requests(tx: Tx, limit: int) -> OpenRequests:
+    found = requests.request_list(tx)
+    mine = list(islice((row for row in found if requests._decides(tx, row.id)), bounded(limit, 1000)))
+    ids = [row.id for row in mine]
+    others = islice((row for row in found if row.id not in ids), limit - len(mine))
+    return OpenRequests([*mine, *others], ids, len(found))
 
 
 def runs(tx: Tx, chosen: str, *parameters: object) -> list[RunBar]:
@@ -159,4 +191,4 @@ def runs(tx: Tx, chosen: str, *parameters: object) -> list[RunBar]:
 @operation(Access.READ, writes=False)
 def feed_runs(tx: Tx, limit: int) -> list[RunBar]:
     """The newest runs, oldest first."""
-    return runs(tx, "room = ? ORDER BY id DESC LIMIT ?", tx.actor.room, limit)
+    return runs(tx, "room = ? ORDER BY id DESC LIMIT ?", tx.actor.room, bounded(limit, 10_000))

@@ -39,9 +39,11 @@ class _Event(NamedTuple):
     kind: str
     cause: int | None
     task: int | None
+    actor: int | None
     data: str | None
 
 
+_MOST = 200
 _PRIVATE = "(SELECT value FROM json_each(?2))"
 # The rows of a batch would drown the conversation, so only their failures are part of it.
 _SHOWN = f"""CASE kind
@@ -55,13 +57,13 @@ _SHOWN = f"""CASE kind
         WHERE r.id = e.cause AND agent IS NULL)
     WHEN 'request_approved' THEN EXISTS (SELECT 1 FROM requests WHERE id = e.cause)
     WHEN 'request_denied' THEN EXISTS (SELECT 1 FROM requests WHERE id = e.cause)
-    ELSE kind IN ('relay_stopped', 'room_cleared', 'room_closed') END"""
+    ELSE kind IN ('relay_stopped', 'room_cleared', 'room_closed', 'published', 'pruned') END"""
 
 
 def _lines(tx: Tx, where: str, *parameters: object) -> list[Line]:
     private = feed.private_members(tx)
-    query = f"SELECT id, time, kind, cause, task, data FROM events e WHERE room = ?1 AND {_SHOWN} AND {where}"
-    found = sorted(map(_Event._make, feed.at_once(tx, 6, query, tx.actor.room, private, *parameters)))
+    query = f"SELECT id, time, kind, cause, task, actor, data FROM events e WHERE room = ?1 AND {_SHOWN} AND {where}"
+    found = sorted(map(_Event._make, feed.at_once(tx, 7, query, tx.actor.room, private, *parameters)))
     hidden = set(json.loads(private))
     return [_READERS.get(event.kind, _notice)(tx, event, hidden) for event in found]
 
@@ -69,22 +71,22 @@ def _lines(tx: Tx, where: str, *parameters: object) -> list[Line]:
 @operation(Access.READ, writes=False)
 def feed_lines(tx: Tx, after: int, before: int, limit: int) -> LinePage:
     """The newest lines between two events, oldest first, and whether older ones between them were left out."""
-    found = _lines(tx, "id > ?3 AND id < ?4 ORDER BY id DESC LIMIT ?5", after, before, limit + 1)
+    found = _lines(tx, "id > ?3 AND id < ?4 ORDER BY id DESC LIMIT ?5", after, before, feed.bounded(limit, _MOST) + 1)
     return LinePage(found[-limit:], len(found) > limit)
 
 
 @operation(Access.READ, writes=False)
 def feed_lines_again(tx: Tx, ids: list[int]) -> list[Line]:
     """These lines as they are now."""
-    return _lines(tx, "id IN (SELECT value FROM json_each(?3))", json.dumps(ids))
+    return _lines(tx, "id IN (SELECT value FROM json_each(?3))", json.dumps(ids[:_MOST]))
 
 
 def _voice(tx: Tx, run: int | None) -> dict[str, Any]:
-    """Which model spoke in a run, and whether from a recording."""
+    """Whether a run's words came from a script or a recording."""
     model, replayed = tx.one(
         "SELECT max(model), max(replayed) FROM calls WHERE room = ? AND run = ?", tx.actor.room, run
     )
-    return {"model": model, "replayed": bool(replayed)}
+    return {"scripted": model == feed.SCRIPTED, "replayed": bool(replayed)}
 
 
 def _message(tx: Tx, event: _Event, _: set[int]) -> Line:
@@ -137,11 +139,13 @@ def _summary(tx: Tx, event: _Event, hidden: set[int]) -> Line:
     return Line(event.id, event.time, "summary", member, "" if member in hidden else text, None, {})
 
 
-def _decision(tx: Tx, event: _Event, _: set[int]) -> Line:
+def _decision(tx: Tx, event: _Event, hidden: set[int]) -> Line:
     decider, kind, state, asker, tool, answer = tx.one(
         "SELECT actor, r.kind, state, asker, tool, answer FROM events e, requests r WHERE e.id = ? AND r.id = e.cause",
         event.id,
     )
+    if tool and event.task and asker in hidden:
+        tool = answer = None
     facts = {"request": kind, "state": state, "asker": asker, "tool": tool}
     return Line(event.id, event.time, "decision", decider, answer or "", None, facts)
 
@@ -149,7 +153,13 @@ def _decision(tx: Tx, event: _Event, _: set[int]) -> Line:
 def _notice(_: Tx, event: _Event, __: set[int]) -> Line:
     data = json.loads(event.data or "{}")
     return Line(
-        event.id, event.time, "notice", None, data.get("text") or data.get("reason", ""), None, {"of": event.kind}
+        event.id,
+        event.time,
+        "notice",
+        event.actor,
+        data.get("text") or data.get("reason", ""),
+        None,
+        {"of": data.get("kind", event.kind)},
     )
 
 

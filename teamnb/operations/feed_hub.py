@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from teamnb.domain.replays import portable
 from teamnb.operations import members
 from teamnb.operations.declare import Access, operation
-from teamnb.operations.feed import at_once
+from teamnb.operations.feed import SCRIPTED, at_once
 from teamnb.store.transaction import Tx
 
 
@@ -29,6 +30,7 @@ class AgentCard(NamedTuple):
     name: str
     description: str
     model: str | None
+    scripted: bool
     permission: str
 
 
@@ -50,10 +52,11 @@ def feed_rooms(tx: Tx) -> list[RoomCard]:
 
 @operation(Access.HUB, writes=False)
 def feed_agents(tx: Tx) -> list[AgentCard]:
-    return [
-        AgentCard(id, name, spec.description[:200], spec.model.name if spec.model else None, spec.permission)
-        for id, name, spec in members.lasting_agents(tx)
-    ]
+    cards = []
+    for id, name, spec in members.lasting_agents(tx):
+        model = portable(spec.model.name) if spec.model else None
+        cards.append(AgentCard(id, name, spec.description[:200], model, model == SCRIPTED, spec.permission))
+    return cards
 
 
 @operation(Access.HUB, writes=False)

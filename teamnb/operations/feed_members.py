@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 from teamnb.domain.records import MemberRow
+from teamnb.domain.replays import portable
 from teamnb.operations import members, rows
 from teamnb.operations.declare import Access, may_see_inside, operation
-from teamnb.operations.feed import at_once
+from teamnb.operations.feed import SCRIPTED, at_once
 from teamnb.store.transaction import Tx
 
 
@@ -41,6 +42,7 @@ class MemberCard(NamedTuple):
     state: str
     presence: str
     model: str | None = None
+    scripted: bool = False
     permission: str | None = None
     leader: bool = False
     running: int = 0
@@ -105,7 +107,8 @@ def _card(
         presence = "working" if running else "waiting" if waiting else "idle"
     return card._replace(
         presence=presence,
-        model=spec.model.name if spec.model else None,
+        model=portable(spec.model.name) if spec.model else None,
+        scripted=spec.model is not None and spec.model.name == SCRIPTED,
         permission=spec.permission,
         leader=rows.room(tx).leader == member.id,
         running=running[0] if running else 0,

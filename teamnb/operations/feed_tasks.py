@@ -4,6 +4,7 @@ import json
 from typing import NamedTuple
 
 from teamnb.domain.previews import preview
+from teamnb.domain.replays import portable
 from teamnb.domain.states import OPEN, TASK_MOVES
 from teamnb.operations import feed, rows, tasks
 from teamnb.operations.declare import Access, may_see_inside, operation
@@ -23,7 +24,7 @@ class TaskCard(NamedTuple):
     parent: int | None
     event: int
     since: float | None
-    model: str | None
+    scripted: int | None
     replayed: int | None
     after: list[int]
     note: str | None
@@ -31,7 +32,6 @@ class TaskCard(NamedTuple):
 
 class Failure(NamedTuple):
     run: int
-    kind: str
     message: str
     traceback: str | None
 
@@ -50,13 +50,14 @@ class TaskDetail(NamedTuple):
     story: str
 
 
+MOST_CARDS = 2000
 _NOTE = 160
 _STORY = 500
 _LAST_CALL = "FROM calls WHERE room = t.room AND run = (SELECT max(id) FROM runs WHERE room = t.room AND task = t.id)"
 _CARDS = f"""
     SELECT id, key, substr(coalesce(text, (SELECT text FROM messages WHERE id = t.message), ''), 1, 200), member, state,
         waits_for, attempts, parent, event, (SELECT time FROM events WHERE id = t.event),
-        (SELECT model {_LAST_CALL}), (SELECT replayed {_LAST_CALL}), after,
+        (SELECT model = '{feed.SCRIPTED}' {_LAST_CALL}), (SELECT replayed {_LAST_CALL}), after,
         substr(iif(state = 'completed', result, reason), 1, {_NOTE * 4})
     FROM tasks t"""
 
@@ -85,7 +86,7 @@ def feed_tasks(tx: Tx, limit: int) -> list[TaskCard]:
         f" ORDER BY {'id' if state in OPEN else 'event DESC'} LIMIT ?2)"
         for state in TASK_MOVES
     )
-    return _cards(tx, f"id IN ({chosen}) ORDER BY id", tx.actor.room, limit)
+    return _cards(tx, f"id IN ({chosen}) ORDER BY id", tx.actor.room, feed.bounded(limit, MOST_CARDS))
 
 
 @operation(Access.READ, writes=False)
@@ -106,10 +107,10 @@ def feed_task(tx: Tx, task: int) -> TaskDetail:
         status.reason,
         tx.value("SELECT inputs FROM tasks WHERE id = ?", task),
         status.result,
-        models,
+        [portable(model) for model in models],
         feed.runs(tx, "room = ? AND task = ?", here, task),
         [
-            Failure(run, kind, message, traceback if inside else None)
+            Failure(run, message, traceback if inside else None)
             for member, run, kind, message, traceback in failures
             if (inside := may_see_inside(tx, rows.member(tx, member))) or kind != "tool"
         ],

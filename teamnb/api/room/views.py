@@ -1,10 +1,11 @@
 """Looking at a room: frames and widgets."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from teamnb.api.room.base import RoomBase
 
 if TYPE_CHECKING:
+    from teamnb.api.room import Room
     from teamnb.board import Board
     from teamnb.frames import RoomFrames
 
@@ -19,35 +20,30 @@ class Views(RoomBase):
 
     def board(self) -> "Board":
         """The live board: roster, tasks, timeline and chat. The team works on in the background."""
-        from teamnb import board
-
-        return board.of_room(self, "board")
+        return self._widget("board")
 
     def roster(self) -> "Board":
         """The board's members alone, as a widget."""
-        from teamnb import board
-
-        return board.of_room(self, "roster")
+        return self._widget("roster")
 
     def task_board(self) -> "Board":
         """The board's tasks alone, as a widget."""
-        from teamnb import board
-
-        return board.of_room(self, "task_board")
+        return self._widget("task_board")
 
     def timeline(self) -> "Board":
         """The board's events alone, as a widget."""
-        from teamnb import board
-
-        return board.of_room(self, "timeline")
+        return self._widget("timeline")
 
     def chat(self) -> "Board":
         """The board's conversation alone, as a widget."""
+        return self._widget("chat")
+
+    def _widget(self, part: str) -> "Board":
         from teamnb import board
 
-        return board.of_room(self, "chat")
+        return board.of_room(cast("Room", self), part)
 
     def _ipython_display_(self) -> None:
         from teamnb import board
 
-        board.show(self)
+        board.show(cast("Room", self))

@@ -16,10 +16,14 @@ export function agentForm(view, form) {
   const field = (name, props) => ({ ...bound(view, values, name), autocomplete: "off", ...props });
   const tools = member?.definition.tools ?? [];
   const body = [
-    labelled("Name", h("input", field("name", { required: true, "data-first": true }))),
+    h(
+      ".tnb-pair",
+      {},
+      labelled("Name", h("input", field("name", { required: true, "data-first": true }))),
+      inRoom && labelled("Role", h("input", field("role", { placeholder: "contributor" }))),
+    ),
     (!member || member.model) && modelFields(view, field, member),
-    inRoom && labelled("Role", h("input", field("role", { placeholder: "contributor" })), "Shown to the others. An observer only reads."),
-    inRoom && !member && leaderBox(values),
+    inRoom && !member && view.may("manage") && leaderBox(values),
     tools.length > 0 && h("p.tnb-faint", {}, `It keeps its tools: ${tools.join(", ")}.`),
   ];
   const footer = [
@@ -32,7 +36,7 @@ export function agentForm(view, form) {
 }
 
 function modelFields(view, field, member) {
-  const overridden = member && member.model !== member.definition.model && `This room uses ${member.model} instead.`;
+  const overridden = member && view.store.sections.outline.room.model && `This room uses ${member.model} instead.`;
   const hint = overridden || "Such as local, openai:gpt-5 or ollama:llama3. Keys come from the kernel's environment.";
   return [
     labelled("Instructions", h("textarea", field("instructions", { rows: 4, placeholder: "What it is for, and how it should work" }))),

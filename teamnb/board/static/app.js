@@ -4,6 +4,7 @@ import { chat } from "./chat.js";
 import { h, patch } from "./dom.js";
 import { header } from "./header.js";
 import { hub } from "./hub.js";
+import { claimKeys, keepingFocus } from "./keyboard.js";
 import { notices } from "./notices.js";
 import { requests } from "./requests.js";
 import { roomForm } from "./room-form.js";
@@ -21,13 +22,13 @@ const DIALOGS = { task: taskDetail, agent: agentForm, room: roomForm };
 export function mount(parent, store) {
   const root = parent.appendChild(document.createElement("div"));
   root.className = "tnb";
-  // Otherwise Jupyter would take "d d" on a button as an order to delete the cell.
-  root.dataset.lmSuppressShortcuts = "true";
+  root.tabIndex = -1;
+  const releaseKeys = claimKeys(root);
   const view = new View(store, () => {
     root.dataset.part = store.room === null ? "hub" : store.setup.part;
     root.classList.toggle("tnb-narrow", view.narrow);
     root.classList.toggle("tnb-gone", store.gone);
-    patch(root, app(view));
+    keepingFocus(root, () => patch(root, app(view)));
   });
   const measure = () => (view.narrow = root.clientWidth > 0 && root.clientWidth < NARROW);
   const resizing = new ResizeObserver(() => (measure(), view.redraw()));
@@ -37,6 +38,7 @@ export function mount(parent, store) {
   measure();
   view.drawNow();
   return () => {
+    releaseKeys();
     resizing.disconnect();
     clearInterval(ticking);
     store.listeners.delete(view.redraw);

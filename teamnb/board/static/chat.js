@@ -77,7 +77,7 @@ function markRead(view, element) {
 }
 
 function arriving(store, { id, member, html }) {
-  const marks = [voice(store.members.get(member)?.model), h("span.tnb-faint", {}, "is writing")];
+  const marks = [voice({ ...store.members.get(member), replayed: store.sections.outline.room.replay }), h("span.tnb-faint", {}, "is writing")];
   return speech({ key: `run ${id}`, class: "tnb-arriving", "aria-hidden": true }, memberAvatar(store, member), store.nameOf(member), marks, prose(html));
 }
 

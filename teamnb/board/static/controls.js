@@ -15,7 +15,8 @@ export function button(label, onclick, { icon: name, bare, ...props } = {}) {
 export function action(view, label, name, args = {}, { then, ...props } = {}) {
   const key = `${name} ${args.request ?? args.task ?? args.id ?? args.member ?? args.agent ?? ""}`;
   const waiting = view.store.pending(key);
-  const onclick = () => waiting || view.act(name, args, { key, label }, then);
+  // The second click of a double click could land on the next request's button, once this one's card has gone.
+  const onclick = (event) => waiting || event.detail > 1 || view.act(name, args, { key, label }, then);
   return button(label, onclick, { "aria-busy": waiting, ...props, disabled: view.store.gone || props.disabled });
 }
 
@@ -24,9 +25,9 @@ export const chip = (state, label = words(state), title) => h(`span.tnb-chip.tnb
 export const badge = (value, label) => h("span.tnb-badge", { title: label }, value > 999 ? "999+" : value);
 
 // Text that no live model wrote is marked wherever it shows.
-export function voice(model, replayed) {
+export function voice({ scripted, replayed }) {
   if (replayed) return chip("pending", "replayed", "From a recording. No model was called.");
-  return model === "function:scripted" && chip("pending", "scripted", "From a script. No model was called.");
+  return Boolean(scripted) && chip("pending", "scripted", "From a script. No model was called.");
 }
 
 export function avatar(name, place, presence) {

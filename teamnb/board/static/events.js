@@ -11,7 +11,7 @@ export const GROUPS = {
   tools: ["Tool calls", ({ kind }) => kind.startsWith("tool_")],
   requests: ["Requests", ({ kind }) => kind.startsWith("request_")],
   trouble: ["Trouble", (event) => toneOf(event) === "bad"],
-  room: ["Room and team", ({ kind }) => /^(room|member|leader|goal|budget|role|invitation)_/.test(kind)],
+  room: ["Room and team", ({ kind }) => /^(room|member|leader|goal|budget|role|invitation)_|^published/.test(kind)],
 };
 
 export function toneOf({ kind, data }) {
@@ -62,9 +62,14 @@ const PHRASES = {
   room_resumed: () => "resumed the room",
   room_cleared: () => "cleared the room",
   room_closed: () => "closed the room",
+  room_forked: ({ from }) => `forked the room from ${from}`,
+  room_handed_over: ({ name }) => `handed the room to ${name}`,
+  published: ({ kind }) => `published ${kind}`,
+  retry_due: (_, task) => `may try ${task} again`,
+  member_pending: ({ name }) => `let ${name} ask to join`,
   goal_set: () => "set the goal",
   leader_set: ({ name }) => `made ${name} the leader`,
-  member_added: ({ name, role }) => `added ${name} as ${role}`,
+  member_added: ({ name, role }) => (name === role ? `added the ${role}` : `added ${name} as ${role}`),
   member_updated: ({ name, was }) => (was ? `renamed ${was} to ${name}` : `updated ${name}`),
   member_removed: ({ name }) => `removed ${name}`,
 };

@@ -11,7 +11,7 @@ export function header(view) {
   const title = h(
     ".tnb-title",
     {},
-    h(".tnb-row", {}, h("h2", { title: room.name }, room.name), standing(view), replayed(totals)),
+    h(".tnb-row", {}, h("h2", { title: room.name }, room.name), standing(view), replayed(room, totals)),
     room.goal && goal(room),
   );
   const back = view.store.setup.hub && action(view, "All rooms", "open", { id: null }, { icon: "back", bare: true });
@@ -37,8 +37,9 @@ function standing({ store }) {
   return outline.room.state === "active" ? chip("idle", "Idle") : chip(outline.room.state);
 }
 
-function replayed({ replayed: calls }) {
-  return calls > 0 && chip("pending", `${count(calls, "call")} replayed`, "Answered from a recording, not by a live model");
+function replayed(room, { replayed: calls }) {
+  const text = room.replay ? "Replay: no live model" : calls > 0 && `${count(calls, "call")} replayed`;
+  return text && chip("pending", text, "Answered from a recording, not by a live model");
 }
 
 function meter(label, value, bar, title) {

@@ -52,7 +52,7 @@ function room(view, { id, name, goal, state, paused, direct, agents, running, re
     running > 0 && chip("running", `${running} running`),
     requests > 0 && chip("asking", count(requests, "request")),
   ];
-  const about = [direct ? "One-to-one" : count(agents, "agent"), goal].filter(Boolean).join(" · ");
+  const about = [direct ? "One-to-one" : agents ? count(agents, "agent") : "No agents yet", goal].filter(Boolean).join(" · ");
   const card = h(
     "button.tnb-member.tnb-room",
     { onclick, "aria-busy": view.store.pending(key), disabled: view.store.gone },
@@ -63,14 +63,14 @@ function room(view, { id, name, goal, state, paused, direct, agents, running, re
   return h("li", { key: id }, card);
 }
 
-function agent(view, { id, name, description, model, permission }) {
+function agent(view, { id, name, description, ...equipped }) {
   const own = view.store.sections.hub.rooms.findLast((each) => each.direct === id);
   const title = h(".tnb-row", {}, h("strong.tnb-clip", {}, name), own?.unread > 0 && badge(own.unread, count(own.unread, "unread message")));
   return h(
     "li.tnb-member",
     { key: id },
     avatar(name, id),
-    h(".tnb-member-text", {}, title, equipment({ model, permission }), description && h("span.tnb-faint.tnb-clip", { title: description }, description)),
+    h(".tnb-member-text", {}, title, equipment(equipped), description && h("span.tnb-faint.tnb-clip", { title: description }, description)),
     view.may("speak") && action(view, `Chat with ${name}`, "start_chat", { agent: name }, { icon: "chat", bare: true }),
   );
 }

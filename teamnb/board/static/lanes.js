@@ -70,5 +70,5 @@ function bar(view, run, scale, tracks) {
   const title = `#${run.task}: ${words(run.reason ?? run.state)}, ${duration(run.finished - run.started)}`;
   // The list below leads to the same tasks by keyboard, without hundreds of stops.
   const onclick = () => view.open({ kind: "task", task: run.task });
-  return h(`button.tnb-run.tnb-${tone(run.state)}`, { key: run.id, style, title, "aria-label": title, tabindex: -1, onclick });
+  return h(`button.tnb-run.tnb-${tone(run.reason === "needs_help" ? run.reason : run.state)}`, { key: run.id, style, title, "aria-label": title, tabindex: -1, onclick });
 }

@@ -5,7 +5,7 @@ import { moment } from "./format.js";
 import { icon } from "./icons.js";
 import { toolCall } from "./tool-call.js";
 
-const NOTICES = { room_cleared: "The room was cleared", room_closed: "The room was closed", relay_stopped: "Nobody was woken" };
+const NOTICES = { room_cleared: "The room was cleared", room_closed: "The room was closed", relay_stopped: "Nobody was woken", pruned: "Older records were pruned" };
 const KINDS = { message, result, tool: toolCall, failure, summary, decision, notice };
 
 export function line(view, row) {
@@ -34,7 +34,7 @@ function taskLink(view, task, text) {
 function message(view, row, props, more) {
   const { source, to } = row;
   const addressed = !source && to.length > 0 && `${row.form === "question" ? "asks" : "to"} ${to.join(", ")}`;
-  const marks = [addressed && h("span.tnb-faint.tnb-clip", {}, addressed), voice(row.model, row.replayed), when(row)];
+  const marks = [addressed && h("span.tnb-faint.tnb-clip", {}, addressed), voice(row), when(row)];
   const quote =
     source &&
     h(
@@ -51,7 +51,7 @@ function message(view, row, props, more) {
 function result(view, row, props, more) {
   const { store } = view;
   const what = [h("span.tnb-good.tnb-toned.tnb-row", {}, icon("check"), "completed"), taskLink(view, row.task, row.subject)];
-  const marks = [what, voice(row.model, row.replayed), when(row)];
+  const marks = [what, voice(row), when(row)];
   return speech(props, memberAvatar(store, row.member), store.nameOf(row.member), marks, prose(row.html), more);
 }
 
@@ -69,12 +69,13 @@ function summary({ store }, row, props, more) {
 }
 
 function decision({ store }, row, props) {
-  const what = row.request === "question" ? "question" : row.tool ? `call to ${row.tool}` : row.request;
+  const what = row.request === "question" ? "question" : row.request === "approval" && row.tool ? `call to ${row.tool}` : row.request;
   const who = row.member === null ? "Time ran out on" : `${store.nameOf(row.member)} ${row.state}`;
   const text = `${who} ${store.nameOf(row.asker)}'s ${what}${row.text ? `: ${row.text}` : ""}`;
   return h("article.tnb-aside.tnb-faint.tnb-decision", props, icon(row.state === "denied" ? "close" : "check"), h("span.tnb-typed", {}, text));
 }
 
-function notice(_, row, props, more) {
-  return h("article.tnb-divider", props, h("div", {}, h("strong", {}, NOTICES[row.of]), prose(row.html), more));
+function notice({ store }, row, props, more) {
+  const title = NOTICES[row.of] ?? `${store.nameOf(row.member)} published: ${row.of}`;
+  return h("article.tnb-divider", props, h("div", {}, h("strong", {}, title), prose(row.html), more));
 }

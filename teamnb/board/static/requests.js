@@ -12,7 +12,7 @@ export function requests(view) {
 function card(view, request) {
   const { id, kind, tool, text } = request;
   // For a plain call, the text only repeats the title and the arguments.
-  const repeats = tool && text.endsWith(") needs approval.");
+  const repeats = tool && /\) needs approval\.$/.test(text);
   return h(
     "article.tnb-request.tnb-warn",
     { key: id, "data-kind": kind },
@@ -23,19 +23,18 @@ function card(view, request) {
       !repeats && h("p.tnb-typed", {}, text),
       (tool || request.arguments.length > 0) && argumentList(request.arguments),
     ),
-    kind === "question" ? answering(view, request) : deciding(view, request),
+    request.mine && view.may("speak") && (kind === "question" ? answering : deciding)(view, request),
   );
 }
 
 function title({ kind, asker, to, tool }) {
   const who = h("strong", {}, asker ?? "Someone");
   if (kind === "question") return h("span", {}, who, ` asks ${to}`);
-  if (tool) return h("span", {}, who, " wants to call ", h("code", {}, tool));
-  return h("span", {}, who, kind === "admission" ? " asks to join" : " has a proposal");
+  if (tool && kind === "approval") return h("span", {}, who, " wants to call ", h("code", {}, tool));
+  return h("span", {}, who, { admission: " asks to join", proposal: " proposes " }[kind], tool && h("code", {}, tool));
 }
 
 function deciding(view, { id: request }) {
-  if (!view.may("decide")) return null;
   const why = view.field(`why ${request}`);
   return h(
     ".tnb-row.tnb-request-controls",
@@ -46,9 +45,7 @@ function deciding(view, { id: request }) {
   );
 }
 
-function answering(view, { id: request, to }) {
-  const { store } = view;
-  if (!view.may("speak") || to !== store.nameOf(store.sections.outline.me)) return null;
+function answering(view, { id: request }) {
   const text = view.field(`answer ${request}`);
   const onkeydown = (event) => event.key === "Enter" && !event.isComposing && event.target.parentNode.lastChild.click();
   return h(

@@ -9,7 +9,7 @@ export function roster(view) {
   const present = view.store.sections.members.filter((member) => !["left", "denied"].includes(member.state));
   const agents = present.filter((member) => member.presence !== "person");
   const people = present.filter((member) => member.presence === "person");
-  const add = view.may("manage") && button("Add agent", () => view.open({ kind: "agent" }), { icon: "plus" });
+  const add = view.may("add") && button("Add agent", () => view.open({ kind: "agent" }), { icon: "plus" });
   return h(
     "section.tnb-roster",
     { "aria-label": "Team" },
@@ -17,7 +17,7 @@ export function roster(view) {
     h(
       ".tnb-scroll",
       {},
-      !agents.length && empty("team", "No agents yet", view.may("manage") && ["Add one here, or with ", code("room.add(…)")]),
+      !agents.length && empty("team", "No agents yet", view.may("add") && ["Add one here, or with ", code("room.add(…)")]),
       h("ul.tnb-members", {}, [...agents, ...people].map((member) => card(view, member))),
     ),
   );
@@ -35,7 +35,7 @@ function card(view, member) {
       ".tnb-member-text",
       {},
       h(".tnb-row", {}, h("strong.tnb-clip", { title: member.name }, member.name), h("span.tnb-faint.tnb-clip", {}, spell(role, member))),
-      member.presence === "person" ? standing(member) : [equipment(member), status(view, member)],
+      member.presence === "person" ? standing(member) : [equipment(member, store.sections.outline.room.replay), status(view, member)],
     ),
     edit && button(`Edit ${member.name}`, edit, { icon: "pencil", bare: true }),
   );
@@ -49,15 +49,15 @@ function standing({ state }) {
   return state !== "active" && h(".tnb-status", {}, state === "pending" ? "Asks to join" : capital(state));
 }
 
-export function equipment({ model, permission }) {
-  const scripted = voice(model);
+export function equipment({ model, permission, scripted }, replayed) {
   const text = !model ? "Python function" : scripted ? permission : `${model} · ${permission}`;
   const title = model && `Model ${model}, permission ${permission}`;
-  return h(".tnb-row", {}, scripted, h("span.tnb-faint.tnb-clip", { title }, text));
+  return h(".tnb-row", {}, model && voice({ scripted, replayed }), h("span.tnb-faint.tnb-clip", { title }, text));
 }
 
 function status(view, member) {
   const { activity, presence, running, queued } = member;
+  if (view.store.sections.outline.closed || (view.store.setup.read_only && !view.store.setup.hub)) return null;
   if (presence === "offline") {
     const title = "No running kernel holds its code or key. Run the cell that adds it.";
     return h(".tnb-status", { title }, "Offline", queued > 0 && ` · ${number(queued)} queued`);

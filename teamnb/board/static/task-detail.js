@@ -41,7 +41,7 @@ function whole(view, { card, text, reason, inputs, result, models, runs, failure
   const told = failures.some((failure) => failure.message === reason);
   return [
     h("p.tnb-task-text", {}, text),
-    models.length > 0 && h("p.tnb-row.tnb-faint", {}, models.join(", "), voice(card.model, card.replayed)),
+    models.length > 0 && h("p.tnb-row.tnb-faint", {}, models.join(", "), voice(card)),
     reason && !told && h("p.tnb-reason", {}, reason),
     result && part("Result", prose(result)),
     failures.length > 0 && part("Errors", failures.map(error)),
@@ -53,9 +53,9 @@ function whole(view, { card, text, reason, inputs, result, models, runs, failure
   ];
 }
 
-function error({ kind, message, traceback }) {
+function error({ message, traceback }) {
   const trace = traceback && h("details", {}, h("summary", {}, "Traceback"), h("pre", {}, traceback));
-  return h(".tnb-error.tnb-bad", {}, h("p", {}, message), h("span.tnb-faint", {}, `Class: ${kind}`), trace);
+  return h(".tnb-error.tnb-bad", {}, h("p", {}, message), trace);
 }
 
 function attempt(store, { member, state, stop_reason: reason, started, finished }) {

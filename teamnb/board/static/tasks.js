@@ -59,7 +59,7 @@ function card(view, task) {
   const marks = [
     ["needs_help", "failed", "cancelled", "queued"].includes(task.state) && chip(task.state),
     task.attempts > 1 && chip("attempt", `attempt ${task.attempts}`),
-    task.state === "completed" && voice(task.model, task.replayed),
+    task.state === "completed" && voice(task),
   ];
   const end = task.state === "running" && task.since ? h("time", {}, elapsed(store.now - task.since)) : `#${task.id}`;
   return h(
