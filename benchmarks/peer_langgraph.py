@@ -4,6 +4,7 @@ import operator
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
@@ -103,23 +104,46 @@ def chat(folder: Path) -> Figures:
     return {"ms": clock.seconds * 1000 / work.MESSAGES, "MB": megabytes_in(folder)}
 
 
-def uneven(folder: Path) -> Figures:
-    """The functional API: the graph API waits for each whole layer."""
-    sleep = task(name="sleep")(lambda seconds: time.sleep(seconds))
+def write_chat(folder: Path) -> Figures:
+    with saver_in(folder) as saver:
+        invoke(chat_graph(saver), {"count": 0, "until": 2}, "warm")
+        invoke(chat_graph(saver), {"count": 0, "until": work.MESSAGES}, "chat")
+    return {}
 
-    @task
-    def line(steps: list[float]) -> None:
-        for seconds in steps:
-            sleep(seconds).result()
+
+def chat_frame(_: Path, home: Path) -> Figures:
+    import pandas
+
+    def read(thread: str) -> pandas.DataFrame:
+        with saver_in(home) as saver:
+            state = chat_graph(saver).get_state({"configurable": {"thread_id": thread}})
+            return pandas.DataFrame({"text": state.values["messages"]})
+
+    read("warm")
+    with timed() as clock:
+        frame = read("chat")
+    assert list(frame.text) == list(map(work.message, range(work.MESSAGES)))
+    return {"ms": clock.seconds * 1000}
+
+
+def uneven(folder: Path) -> Figures:
+    """The functional API, starting each step as its last ends. The graph API waits for each whole layer."""
+    sleep = task(name="sleep")(lambda seconds: time.sleep(seconds))
 
     with saver_in(folder) as saver:
 
         @entrypoint(checkpointer=saver)
         def lines(chains: list[list[float]]) -> int:
-            return len([future.result() for future in [line(steps) for steps in chains]])
+            running, finished = {sleep(steps[0]): steps[1:] for steps in chains}, 0
+            while running:
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    finished += 1
+                    if rest := running.pop(future):
+                        running[sleep(rest[0])] = rest[1:]
+            return finished
 
         invoke(lines, [[0.0]], "warm")
         with timed() as clock:
             finished = invoke(lines, work.UNEVEN, "uneven")
-    assert finished == len(work.UNEVEN)
+    assert finished == sum(map(len, work.UNEVEN))
     return {"ratio": clock.seconds / work.CRITICAL_PATH}
