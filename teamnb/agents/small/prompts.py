@@ -6,7 +6,6 @@ tools only, a leader gets one tool for each member, and the report is a form tha
 
 import json
 from dataclasses import replace
-from typing import NamedTuple
 
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.tools import ToolDefinition
@@ -16,14 +15,14 @@ from teamnb.agents.requesting import Prompt
 from teamnb.agents.scene import Halt
 from teamnb.agents.small import grammar, view
 from teamnb.domain.records import Entry, MemberRow
-from teamnb.operations import rows
 from teamnb.operations.channel import Channel
-from teamnb.operations.declare import Access, live_run, operation
-from teamnb.store.transaction import Tx
+from teamnb.operations.small import small_footing
 
 CLOSING = "Now call task_report."
 CLOSING_WITH_OUTPUT = "Now give the result as JSON."
 
+# Given a name or a part to play, it often refuses the task.
+_WORKER = "You are a helpful assistant."
 _LEADER = "You lead a team. Ask its members."
 _QUESTION = {"type": "object", "properties": {"question": {"type": "string"}}, "required": ["question"]}
 _NO_TEAM = (
@@ -32,53 +31,27 @@ _NO_TEAM = (
 )
 
 
-class Standing(NamedTuple):
-    """Whom a run can ask and what for, how many tasks the member has assigned, and whether this one lacks facts."""
-
-    colleagues: dict[str, str]
-    assigned: int
-    fell_short: bool
-
-
-@operation(Access.RUN, writes=False)
-def small_standing(tx: Tx, leads: bool) -> Standing:
-    run = live_run(tx)
-    colleagues = {
-        each.name: each.spec.description or " ".join(each.spec.tools).replace("_", " ")
-        for each in (rows.members(tx) if leads else ())
-        if each.spec and each.id != run.member and each.state == "active" and each.role != "observer"
-    }
-    assigned = "SELECT count(*) FROM tasks WHERE room = ? AND assigner = ? AND kind = 'task'"
-    # Each member's latest task stands for its earlier ones, and each tool's latest call likewise.
-    latest = (
-        "SELECT state, max(id) FROM tasks WHERE parent = ?2 AND kind = 'task' GROUP BY member UNION ALL"
-        " SELECT state, max(id) FROM tool_calls WHERE room = ?1 AND task = ?2 AND tool != 'task_report' GROUP BY tool"
-    )
-    fell_short = any(state != "completed" for state, _ in tx.all(latest, run.room, run.task))
-    return Standing(colleagues, tx.value(assigned, run.room, run.member) if leads else 0, fell_short)
-
-
 def instructions(member: MemberRow, leader: bool) -> str:
     own = member.spec.instructions if member.spec else ""
-    return " ".join(filter(None, [_LEADER if leader else f"You are {member.name}.", own]))
+    return " ".join(filter(None, [_LEADER if leader else _WORKER, own]))
 
 
 def next_prompt(channel: Channel, usual: Prompt, entries: list[Entry], output: grammar.Schema | None) -> Prompt:
     """The prompt for the next step, given the one that any other model would get and this task's entries."""
     offered = [tool.name for tool in usual.tools]
-    standing = channel.call(small_standing, "task_assign" in offered)
+    footing = channel.call(small_footing, "task_assign" in offered)
     tools = [tool for tool in usual.tools if tool.name not in ("task_assign", "task_report")]
     prompt = replace(usual, plain=True)
     if "task_assign" in offered:
-        members = {tool: name for name in standing.colleagues if (tool := view.tool_for(name)) not in offered}
-        tools += [_member_tool(tool, standing.colleagues[name] or f"Ask {name}.") for tool, name in members.items()]
-        prompt = replace(prompt, read=lambda response: _as_plan(response, members, standing.assigned))
+        members = {tool: name for name in footing.colleagues if (tool := view.tool_for(name)) not in offered}
+        tools += [_member_tool(tool, footing.colleagues[name] or f"Ask {name}.") for tool, name in members.items()]
+        prompt = replace(prompt, read=lambda response: _as_plan(response, members, footing.assigned))
         if not tools and "task_report" in offered:
             raise Halt("needs_help", _NO_TEAM)
     prompt = replace(prompt, tools=[] if _repeats_itself(entries) else tools)
     if entries and entries[-1].data.get("closing"):
         prompt = replace(prompt, purpose="closing")
-        if standing.fell_short:
+        if footing.fell_short:
             # It would call anything a success, a made-up answer included.
             return grammar.reporting(prompt, grammar.form_for(None, ("needs_help",)))
         return grammar.reporting(prompt, grammar.form_for(output))

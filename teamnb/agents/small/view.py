@@ -15,6 +15,9 @@ from teamnb.agents.history import History, response_of, text_of
 from teamnb.domain.records import Entry
 from teamnb.operations.briefing import NEWS
 
+# Without this, it answers from the first result alone.
+_USE_ALL = "Summarise all the results."
+
 
 def tool_for(member: str) -> str:
     """The name of the tool that stands for a member."""
@@ -75,8 +78,12 @@ def _result(entry: Entry, call: ToolCallPart | None, news: list[str]) -> Iterato
     elif call and (asked := _asked(call)):
         for each, key in asked:
             told = next((line for line in reversed(news) if line.startswith(f"{key} (")), entry.text)
-            text = told.split(") completed: ", 1)[-1].replace("\n  ", "\n").strip()
+            said = told.split(") completed: ", 1)[-1].replace("\n  ", "\n").strip()
+            # It takes a bare sentence for something that the person said.
+            text = json.dumps({"answer": said}, ensure_ascii=False)
             yield entry._replace(text=text, data={"tool": each.tool_name, "id": each.tool_call_id})
+        if len(asked) > 1 and news:
+            yield entry._replace(role="user", text=_USE_ALL, data={})
     else:
         yield entry
 
@@ -87,7 +94,11 @@ def _asked(call: ToolCallPart) -> list[tuple[ToolCallPart, str]]:
         steps = call.args_as_dict()["tasks"] if call.tool_name == "task_assign" else []
         return [
             (
-                ToolCallPart(tool_for(step["to"]), json.dumps({"question": step["text"]}), f"{call.tool_call_id}_{at}"),
+                ToolCallPart(
+                    tool_for(step["to"]),
+                    json.dumps({"question": step["text"]}, ensure_ascii=False),
+                    f"{call.tool_call_id}_{at}",
+                ),
                 step["key"],
             )
             for at, step in enumerate(steps)
