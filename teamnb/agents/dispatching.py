@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pydantic_core
@@ -47,6 +49,7 @@ class Dispatcher:
     offers: dict[str, Offer]
     contract: Contract
     limit: int
+    record: Callable[[Callable[[], object]], Awaitable[None]]
 
     async def carry_out(self, calls: list[ToolCallRow], prose: str | None, outstanding: bool) -> bool:
         """Team tools go first, in order; then the others, side by side; then the report, which may need them.
@@ -98,7 +101,7 @@ class Dispatcher:
             toolcalls.tool_end,
             call.id,
             "failed",
-            excerpt(secrets.redact(f"Error: {problem}"), self.limit),
+            excerpt(f"Error: {problem}", self.limit),
             None,
             traceback,
         )
@@ -121,7 +124,7 @@ class Dispatcher:
             return stop
         site = self.channel.store
         if (
-            site.remote
+            site.holder.remote
             and offer.gate.ask
             and not consents.use(site, call.tool, json.loads(call.arguments.strip() or "{}"))
         ):
@@ -130,20 +133,21 @@ class Dispatcher:
         try:
             result = await offer.invoke(arguments)
         except TemporaryError:
-            self.channel.call(toolcalls.tool_end, call.id, "pending", "")
+            await self.record(lambda: self.channel.call(toolcalls.tool_end, call.id, "pending", ""))
             raise
         except NeedsHelp as error:
-            self._fail(call, describe(error))
+            await self.record(partial(self._fail, call, describe(error)))
             raise
         except (Exception, SystemExit) as error:
-            self._fail(call, describe(error), traceback_of(error))
+            await self.record(partial(self._fail, call, describe(error), traceback_of(error)))
             return None
         shown = result if isinstance(result, Shown) else None
         # A key is struck before the text is cut, or a part of it could get through.
         stored = secrets.redact(_stored(shown.value if shown else result))
-        text = excerpt(secrets.redact(shown.text), self.limit) if shown else preview(stored, self.limit)
+        text = excerpt(shown.text, self.limit) if shown else preview(stored, self.limit)
+        text = text.encode(errors="replace").decode()
         state: Any = "failed" if shown and shown.failed else "completed"
-        self.channel.call(toolcalls.tool_end, call.id, state, text.encode(errors="replace").decode(), stored)
+        await self.record(lambda: self.channel.call(toolcalls.tool_end, call.id, state, text, stored))
         return None
 
     async def _report(self, call: ToolCallRow, outcome: str, result: Any, prose: str | None, assigned: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Any, cast
 from teamnb.agents import threads
 from teamnb.agents.contracts import Contract
 from teamnb.agents.scene import Stage
-from teamnb.domain import names, values
+from teamnb.domain import names, secrets, values
 from teamnb.domain.records import Claim, Ending
 from teamnb.operations import contexts, reports, runs
 
@@ -78,7 +78,7 @@ class Turn:
         if outcome == "completed":
             detail = threads.complete(self._accept(result))
         else:
-            detail = f"The member reported {outcome}." if result is None else str(result)
+            detail = f"The member reported {outcome}." if result is None else secrets.redact(str(result))
         self._stage.channel_for(self._claim).call(reports.run_report, cast(reports.Reported, outcome), detail)
         self._reported = True
 

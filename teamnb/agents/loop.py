@@ -15,6 +15,7 @@ from teamnb.agents.scene import Halt, Stage
 from teamnb.agents.small import grammar
 from teamnb.agents.small import prompts as small
 from teamnb.domain import values
+from teamnb.domain.errors import DiskError
 from teamnb.domain.records import Claim, Ending, Entry
 from teamnb.operations import contexts, toolcalls
 from teamnb.operations.contexts import Position
@@ -29,9 +30,16 @@ async def run_model(stage: Stage, claim: Claim) -> Ending | None:
     assert claim.member.spec and claim.member.spec.model  # noqa: PT018
     connection = await stage.outfit.connection(claim.member.spec.model)
     async with stage.contexts.use(claim) as context:
-        with suppress(Settled):
+        try:
             return await (connection.loop or Loop)(stage, claim, connection, context).run()
-    return None
+        except Settled:
+            return None
+        except DiskError as error:
+            if connection.loop:  # An outside agent may have done more than was recorded.
+                raise
+            # The step that was refused had not begun, so going on from the last one repeats nothing.
+            await stage.wait_out(error)
+            return Ending("disk", str(error))
 
 
 class Loop:
@@ -67,7 +75,7 @@ class Loop:
 
     async def _equip(self) -> None:
         offers = await toolbox.for_run(self.needs, self.contract.schema)
-        self.dispatcher = Dispatcher(self.channel, offers, self.contract, self.limit)
+        self.dispatcher = Dispatcher(self.channel, offers, self.contract, self.limit, self.needs.stage.record)
         purpose = "task" if self.claim.task.kind == "task" else "reply"
         tools = [offer.definition for offer in offers.values()]
         self.prompt = self.requester.prompt(

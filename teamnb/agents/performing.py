@@ -2,6 +2,7 @@
 
 import asyncio
 
+from teamnb.agents.code import Outside
 from teamnb.agents.functions import run_function
 from teamnb.agents.scene import Stage, describe, ending_for, traceback_of
 from teamnb.domain.errors import StoreError
@@ -22,7 +23,7 @@ async def perform(stage: Stage, claim: Claim) -> Ending | None:
                 raise
             return Ending("timeout", f"The run took more than {limit:g} s, which is run_timeout.")
     except StoreError as error:
-        # It costs an attempt, or a disk that stays nearly full would have the same calls paid for without end.
+        # It costs an attempt, or the member's side effects could be repeated without end.
         return Ending("temporary_failure", describe(error), traceback_of(error))
     except BaseException as error:
         task = asyncio.current_task()
@@ -33,6 +34,8 @@ async def perform(stage: Stage, claim: Claim) -> Ending | None:
 
 async def _work(stage: Stage, claim: Claim) -> Ending | None:
     if function := stage.outfit.code(claim.member).function:
+        if isinstance(function, Outside):
+            return await function.perform(stage, claim)
         return await run_function(stage, claim, function)
     from teamnb.agents.loop import run_model
 

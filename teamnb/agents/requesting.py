@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic_ai import exceptions
@@ -144,7 +144,7 @@ class Requester:
                     waited += self._back_off(call, error, limited, waited)
                     continue
             cut_by_us = response.finish_reason == "length" and cap is not None and cap != self._own_cap
-            self._record(call, None if cut_by_us else marks, response, prompt)
+            await self._stage.record(partial(self._record, call, None if cut_by_us else marks, response, prompt))
             if not cut_by_us:
                 return
             if cap is not None and cap < wanted:

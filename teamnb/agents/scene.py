@@ -1,20 +1,22 @@
 """One run, with all that it can reach, and how it turns into an ending."""
 
+import asyncio
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from teamnb.agents.contracts import Rejected
 from teamnb.agents.live import LiveContexts
 from teamnb.agents.outfit import Outfit
-from teamnb.domain.errors import NeedsHelp, TemporaryError
+from teamnb.domain.errors import DiskError, NeedsHelp, TemporaryError
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import Actor, Claim, Ending
 from teamnb.operations.channel import Channel
 
 _PACKAGE = str(Path(__file__).parent.parent)
+_DISK_PAUSE = 0.5
 
 
 @dataclass
@@ -28,9 +30,25 @@ class Stage:
     room_for: Callable[[Channel], Any]
     # The text that each run's model has streamed so far in its current call, for boards.
     streaming: dict[int, list[str]]
+    # Hands a fault to whoever waits, while the run goes on.
+    report: Callable[[BaseException], None] = field(init=False)
 
     def channel_for(self, claim: Claim) -> Channel:
         return self.channel.acting_as(Actor(claim.task.room, claim.member.id, claim.run))
+
+    async def record(self, write: Callable[[], object]) -> None:
+        """Store what has been paid for or has taken effect. While the disk refuses it, it is held in memory."""
+        while True:
+            try:
+                write()
+            except DiskError as error:
+                await self.wait_out(error)
+            else:
+                return
+
+    async def wait_out(self, error: DiskError) -> None:
+        self.report(error)
+        await asyncio.sleep(_DISK_PAUSE)
 
 
 class Halt(Exception):

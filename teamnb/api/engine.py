@@ -30,6 +30,8 @@ class HandedOut:
 
 
 class Engine:
+    controller_type = Controller
+
     def __init__(self, channel: Channel, room_for: Callable[["Engine", Channel], Any], hub: Any) -> None:
         secrets.remember_environment(os.environ)
         self.channel, self.store, self.hub = channel, channel.store, hub
@@ -38,7 +40,8 @@ class Engine:
         self.stage = Stage(channel, self.outfit, contexts, lambda channel: room_for(self, channel), {})
         # What else must be closed with it, such as a server.
         self.dependants: list[Callable[[], None]] = []
-        self.controller = Controller(self.stage)
+        self.controller = self.controller_type(self.stage)
+        self.stage.report = self.controller.fail
         self.executions = Executions()
         self.handed_out: dict[int, HandedOut] = {}
         # The rooms that have a board on screen.

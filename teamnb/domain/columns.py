@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from teamnb.domain import secrets
 from teamnb.domain.tags import TAG, Convert, Node, Unstorable, zone_name
 
 
@@ -153,8 +154,32 @@ class _Writer:
         import pyarrow as pa
 
         array = pa.array(values, type=kind and pa.type_for_alias(kind))
-        self.arrays.append(array.cast(kind) if kind else array)
+        self.arrays.append(_without_keys(array.cast(kind) if kind else array))
         return len(self.arrays) - 1
+
+
+def _without_keys(array: Any) -> Any:
+    """Once compressed, a key could not be found and struck with those in the rest of the text."""
+    import pyarrow as pa
+
+    if not secrets.known or pa.types.is_primitive(array.type):
+        return array
+    chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
+    parts = [getattr(chunk, "dictionary", chunk) for chunk in chunks]
+    data = b"".join(buffer for part in parts for buffer in part.buffers() if buffer)
+    if secrets.redact_bytes(data) == data:
+        return array
+    return pa.array(_struck(array.to_pylist()), type=array.type)
+
+
+def _struck(cell: Any) -> Any:
+    if isinstance(cell, list | tuple):
+        return type(cell)(map(_struck, cell))
+    if isinstance(cell, dict):
+        return {name: _struck(each) for name, each in cell.items()}
+    if isinstance(cell, bytes):
+        return secrets.redact_bytes(cell)
+    return secrets.redact(cell) if isinstance(cell, str) else cell
 
 
 class _Reader:

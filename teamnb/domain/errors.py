@@ -1,8 +1,13 @@
 """Errors raised on purpose, split by who has to act."""
 
+from teamnb.domain.secrets import redact
+
 
 class TeamError(Exception):
     """Base of every error that teamnb raises on purpose."""
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*(redact(each) if isinstance(each, str) else each for each in arguments))
 
 
 class InvalidError(TeamError, ValueError):
@@ -27,6 +32,10 @@ class LimitError(TeamError):
 
 class StoreError(TeamError):
     """The home folder or its database cannot be used."""
+
+
+class DiskError(StoreError):
+    """The store cannot be written for now, as when the disk is full. The same call may work later."""
 
 
 class NetworkError(StoreError):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from teamnb.domain import tables
+from teamnb.domain import secrets, tables
 from teamnb.domain.tags import TAG, Node
 from teamnb.domain.values import SURROGATE, Reader, dump, parse
 
@@ -23,6 +23,7 @@ _TABLE_MINIMUM = 200
 
 def excerpt(text: str, limit: int) -> str:
     """Return `text` in at most `limit` characters: whole, or its head and tail around a marker."""
+    text = secrets.redact(text)  # Once a key has been cut, the part that is left would not be known for one.
     if len(text) <= limit:
         return text
     for marker in "\n[… {:,} of {:,} characters left out …]\n", "[…{:,} of {:,} cut…]", "…":

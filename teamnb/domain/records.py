@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from teamnb.domain.states import Pause, RunState, TaskState, ToolState, WaitsFor
+from teamnb.domain.vigil import Vigil
 
 
 class Actor(NamedTuple):
@@ -93,6 +94,7 @@ class Holder:
     models: set[ModelSpec] = field(default_factory=set)
     # It reaches the hub over the network.
     remote: bool = False
+    vigil: Vigil = field(default_factory=Vigil)
 
     def has_code(self, member: MemberRow) -> bool:
         spec = member.spec

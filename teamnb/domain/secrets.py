@@ -1,5 +1,6 @@
 """The keys this process knows, so that they can be struck from whatever is stored or shown."""
 
+import json
 import re
 from collections.abc import Mapping
 
@@ -15,13 +16,21 @@ known: list[str] = []
 
 def remember(key: str) -> None:
     if len(key) >= _SHORTEST and key not in known:
-        known[:] = sorted([*known, key], key=len, reverse=True)
+        # Values are stored as JSON, in which a password's quotes and backslashes are spelt otherwise.
+        spellings = {key, json.dumps(key)[1:-1], json.dumps(key, ensure_ascii=False)[1:-1]}
+        known[:] = sorted({*known, *spellings}, key=len, reverse=True)
 
 
 def remember_environment(environment: Mapping[str, str]) -> None:
     for name in environment:
         if _KEY_VARIABLE.fullmatch(name):
             remember(environment[name].strip())
+
+
+def redact_bytes(data: bytes) -> bytes:
+    for key in known:
+        data = data.replace(key.encode(errors="replace"), MASK.encode())
+    return data
 
 
 def redact(text: str) -> str:

@@ -55,6 +55,7 @@ STOP_REASONS: Final[dict[str, Consequence]] = {
     "paused": _LATER,
     "budget": _LATER,
     "shutdown": _LATER,
+    "disk": _LATER,
     "provider_account": Consequence("suspended", "queued", "provider"),
     "request": Consequence("suspended", "waiting", waits_for="request"),
     "delegated": Consequence("suspended", "waiting", waits_for="tasks"),

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from teamnb.domain import secrets
 from teamnb.domain.columns import one_nan, pack_table, unpack_table
 from teamnb.domain.tags import TAG, Convert, Node, Unstorable, tag, zone_name
 
@@ -63,8 +64,17 @@ def _pack_array(value: Any, inner: Convert) -> Node:
         raise Unstorable("a structured array of objects")
     file = io.BytesIO()
     np.save(file, one_nan(array), allow_pickle=False)
-    data = b64encode(zlib.compress(file.getvalue(), 1)).decode()
+    data = b64encode(zlib.compress(_without_keys(file.getvalue(), array.dtype), 1)).decode()
     return tag("numpy_time" if isinstance(value, np.generic) else "array", data)
+
+
+def _without_keys(data: bytes, dtype: Any) -> bytes:
+    """Cells have a fixed width, so a mask must be as long as its key."""
+    for key in secrets.known if dtype.kind in "SUV" or dtype.name == "uint8" else ():
+        for codec in ("utf-8", "utf-32-le", "utf-32-be"):
+            found = key.encode(codec, "replace")
+            data = data.replace(found, secrets.MASK.ljust(len(found)).encode(codec)[: len(found)])
+    return data
 
 
 def _unpack_array(node: Node, inner: Convert) -> Any:

@@ -20,7 +20,7 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
 
-from teamnb.domain import classes, tables
+from teamnb.domain import classes, secrets, tables
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.fingerprints import outline
 from teamnb.domain.tags import TAG, Unstorable, in_zone, tag, zone_name
@@ -45,7 +45,7 @@ _SCALARS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "int": (int, hex, lambda v: int(v, 16)),
     "float": (float, repr, float),
     "complex": (complex, repr, complex),
-    "bytes": (bytes | bytearray, lambda v: b64encode(v).decode(), b64decode),
+    "bytes": (bytes | bytearray, lambda v: b64encode(secrets.redact_bytes(v)).decode(), b64decode),
     "datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
     "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
     "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),

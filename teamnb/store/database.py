@@ -4,15 +4,17 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import portalocker
 
-from teamnb.domain.errors import InvalidError, StoreError
+from teamnb.domain.errors import SetupError, StoreError
 from teamnb.domain.records import Actor, Holder
 from teamnb.domain.settings import Settings
+from teamnb.store import faults
 from teamnb.store import home as folder
 from teamnb.store.migrations import SCRIPTS, migrate, version_of
 from teamnb.store.transaction import Tx
@@ -22,15 +24,9 @@ R = TypeVar("R")
 _CACHED_TABLES = ("rooms", "members", "agents", "holds")
 # Checking takes time in proportion to size. In a larger store, damage is found by the query that meets it.
 _LARGEST_CHECKED = 16 * 2**20
-_ADVICE = {
-    "SQLITE_FULL": "The disk is full. Free some space and try again; what was stored before is intact.",
-    "SQLITE_IOERR": "The disk failed or is full. Check it and try again; what was stored before is intact.",
-    "SQLITE_READONLY": "It cannot be written. Check the folder's permissions, or use another home folder.",
-    "SQLITE_CANTOPEN": "It cannot be opened. Check the folder's permissions, or use another home folder.",
-    "SQLITE_BUSY": "Another program has kept it locked. Close that program and try again.",
-    "SQLITE_CORRUPT": "It is damaged. Restore it from a copy, or use another home folder.",
-    "SQLITE_NOTADB": "It is damaged, or not a teamnb store. Restore it from a copy, or use another home folder.",
-}
+# For `AS MATERIALIZED`.
+_OLDEST_SQLITE = (3, 35)
+_open: "WeakSet[Store]" = WeakSet()
 
 
 class Store:
@@ -50,9 +46,12 @@ class Store:
         self._cache: dict[Any, Any] = {}
         self._version = -1
         self._last_event = 0
+        self._damage: str | None = None
+        self._check_process()
         folder.prepare(home)
         try:
-            self._turn = folder.open_private(home / "write.lock")
+            self._file = self.path.stat()
+            self._turn = folder.open_lock(home / "write.lock")
         except OSError as error:
             raise folder.unusable(home, error) from None
         try:
@@ -62,6 +61,20 @@ class Store:
         except BaseException as error:
             self._turn.close()
             raise self._explained(error) from None
+        _open.add(self)
+
+    def _check_process(self) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise SetupError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and teamnb needs 3.35 or later. "
+                "Use a Python from python.org, conda-forge or uv."
+            )
+        # SQLite would take the parent's locks for this process's own, and commits could be lost.
+        if any(each._pid != self._pid and each.path == self.path and not each.closed for each in tuple(_open)):
+            raise StoreError(
+                f"{self.home} was open in the process that forked this one. Close that hub before forking, or start "
+                "processes with multiprocessing.get_context('spawn')."
+            )
 
     def _connect(self, mode: str) -> sqlite3.Connection:
         return sqlite3.connect(
@@ -81,7 +94,7 @@ class Store:
             if self.path.stat().st_size <= _LARGEST_CHECKED:
                 (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
                 if finding != "ok":
-                    raise StoreError(f"{self.path}: {finding.splitlines()[-1]}. {_ADVICE['SQLITE_CORRUPT']}")
+                    raise StoreError(f"{self.path}: {finding.splitlines()[-1]}. {faults.DAMAGED}")
             return version
 
     def _open_writer(self) -> sqlite3.Connection:
@@ -92,6 +105,9 @@ class Store:
             connection.execute(f"PRAGMA journal_mode = {'WAL' if local else 'DELETE'}")
             connection.execute(f"PRAGMA synchronous = {'NORMAL' if local else 'FULL'}")
             connection.execute("PRAGMA temp_store = MEMORY")
+            # By default, cleared text stays in free pages, and the log never shrinks after a large transaction.
+            connection.execute("PRAGMA secure_delete = ON")
+            connection.execute(f"PRAGMA journal_size_limit = {8 * 2**20}")
             if version < len(SCRIPTS):
                 migrate(connection, version, self.path)
             connection.create_function("forget", 0, self._cache.clear)
@@ -110,8 +126,9 @@ class Store:
         self._check_open()  # In a forked child, the lock may never be released.
         with self._lock:
             self._check_open()
-            if self.deleted:
-                raise StoreError(f"{self.home} was deleted while this hub was open. Open it again to start afresh.")
+            self._check_present()
+            if self._damage:
+                raise StoreError(self._damage)
             try:
                 portalocker.lock(self._turn, portalocker.LOCK_EX)
                 tx = self._begin(actor)
@@ -120,6 +137,10 @@ class Store:
                     self._writer.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", tx.events)
                 self._writer.execute("COMMIT")
                 self._last_event = tx.last_event
+                for path in tx.discarded:
+                    with suppress(OSError):
+                        path.unlink()
+                        path.parent.rmdir()
             except BaseException as error:
                 self._version = -1
                 self._writer.rollback()
@@ -154,18 +175,29 @@ class Store:
             finally:
                 connection.rollback()
                 self._readers.append(connection)
-        except (sqlite3.Error, UnicodeEncodeError) as error:
+        except (sqlite3.Error, UnicodeEncodeError, OverflowError) as error:
             raise self._explained(error) from None
 
     def _reader(self) -> sqlite3.Connection:
         try:
             return self._readers.pop()
         except IndexError:
+            self._check_present()
             return self._connect("ro")
 
     @property
     def deleted(self) -> bool:
-        return os.fstat(self._turn.fileno()).st_nlink == 0
+        """Whether the file that this store opened is no longer at its path, so that writes to it would be lost."""
+        try:
+            return not os.path.samestat(self._file, os.stat(self.path))
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+        except OSError as error:
+            raise folder.unusable(self.home, error) from None
+
+    def _check_present(self) -> None:
+        if self.deleted:
+            raise StoreError(f"{self.home} was deleted or moved while this hub was open. Open it again.")
 
     def _check_open(self) -> None:
         if self.closed:
@@ -174,15 +206,17 @@ class Store:
             raise StoreError(f"The hub at {self.home} belongs to the process that forked this one. Use it only there.")
 
     def _explained(self, error: BaseException) -> BaseException:
-        if isinstance(error, UnicodeEncodeError):
-            return InvalidError(f"The text holds {error.object[error.start]!r}, which is not valid Unicode.")
-        code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-        return StoreError(f"{self.path}: {error}. {_ADVICE[code]}") if code in _ADVICE else error
+        explained = faults.explained(error, self.path)
+        if faults.is_damage(error):
+            self._damage = str(explained)
+        return explained
 
     def wind_down(self) -> None:
         pass
 
     def close(self) -> None:
+        if self._pid != os.getpid():  # SQLite forbids a forked child even to close its parent's connections.
+            return
         with self._lock:
             if self.closed:
                 return

@@ -1,14 +1,18 @@
 """The home folder: private to its user, ignored by git, and the lock files inside it."""
 
+import errno
 import os
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
+from weakref import WeakSet
 
 import portalocker
 import psutil
 
-from teamnb.domain.errors import StoreError
+from teamnb.domain.errors import DiskError, StoreError
 
 DATABASE = "teamnb.db"
 _OURS = {".gitignore", "write.lock", "holders", "workspaces", "attachments", "certificates", "joined"} | {
@@ -48,6 +52,8 @@ def _claim(home: Path) -> None:
 
 
 def unusable(home: Path, error: OSError) -> StoreError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return DiskError(f"Cannot write in {home}: {error.strerror}. The disk is full. Free some space and try again.")
     return StoreError(
         f"Cannot use {home} as the home folder: {error.strerror}. Give Hub(home=...) or TEAMNB_HOME a folder "
         "that you can write to."
@@ -56,6 +62,25 @@ def unusable(home: Path, error: OSError) -> StoreError:
 
 def open_private(path: Path) -> BinaryIO:
     return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+_locks: WeakSet[BinaryIO] = WeakSet()
+
+
+def open_lock(path: Path) -> BinaryIO:
+    """A file whose lock ends with this process, even if a child that it forked lives on."""
+    file = open_private(path)
+    _locks.add(file)
+    return file
+
+
+def _disown_locks() -> None:
+    for file in tuple(_locks):
+        file.close()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_disown_locks)
 
 
 def write_atomically(target: Path, content: bytes | Iterable[bytes]) -> None:
@@ -83,12 +108,21 @@ class Presence:
 
     def __init__(self, home: Path, holder: str) -> None:
         self._path = home / "holders" / holder
-        self._file = open_private(self._path)
+        try:
+            self._file = open_lock(self._path)
+        except OSError as error:
+            raise unusable(home, error) from None
         portalocker.lock(self._file, portalocker.LOCK_EX)
 
     def close(self) -> None:
-        self._file.close()
-        self._path.unlink(missing_ok=True)
+        if not self._file.closed:  # In a forked child it is, and the parent is still there.
+            self._file.close()
+            _remove(self._path)
+
+
+def _remove(lock: Path) -> None:
+    with suppress(OSError):  # One that is left is not locked, which says the same.
+        lock.unlink()
 
 
 def has_died(home: Path, holder: str) -> bool:
@@ -101,5 +135,5 @@ def has_died(home: Path, holder: str) -> bool:
         return False
     except FileNotFoundError:
         return True
-    path.unlink(missing_ok=True)
+    _remove(path)
     return True

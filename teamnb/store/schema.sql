@@ -101,6 +101,7 @@ CREATE TABLE tasks (
     attempts   INTEGER NOT NULL DEFAULT 0,
     resuming   INTEGER NOT NULL DEFAULT 0,  -- the next run continues the last attempt
     isolated   INTEGER NOT NULL DEFAULT 0,  -- has a context of its own
+    is_row     INTEGER NOT NULL DEFAULT 0,  -- its inputs are a whole row of a table, which no model is given
     not_before REAL,                        -- when a backoff or a timed wait ends
     event      INTEGER NOT NULL,            -- its latest change of state
     parent     INTEGER,                     -- the task whose run assigned it
@@ -173,7 +174,8 @@ CREATE TABLE links (
 CREATE TABLE holders (
     id      TEXT PRIMARY KEY,
     machine TEXT NOT NULL,
-    expires REAL NOT NULL
+    expires REAL NOT NULL,
+    lease   REAL NOT NULL            -- the seconds that its last heartbeat asked for
 );
 CREATE TABLE holds (
     member INTEGER NOT NULL,

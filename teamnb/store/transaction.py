@@ -17,7 +17,7 @@ class Tx:
     """What an operation works on. State tables and the ledger change together or not at all."""
 
     __slots__ = (
-        *("_run", "actor", "cache", "deadline", "ended", "events", "holder", "home", "last_event"),
+        *("_run", "actor", "cache", "deadline", "discarded", "ended", "events", "holder", "home", "last_event"),
         *("now", "settings", "woken"),
     )
 
@@ -45,6 +45,8 @@ class Tx:
         self.woken: dict[int, None] = {}
         self.ended: list[int] = []
         self.deadline: float | None = None
+        # Files to remove once it has committed.
+        self.discarded: list[Path] = []
 
     def one(self, sql: str, *parameters: object) -> Any:
         return self._run(sql, parameters).fetchone()
