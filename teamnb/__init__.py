@@ -2,6 +2,7 @@
 
 from teamnb.agents.code import tool
 from teamnb.agents.functions import Turn
+from teamnb.agents.outside.kinds import acp, deepseek_harness, mcp_client
 from teamnb.api.agent import Agent, Member
 from teamnb.api.batch import Batch
 from teamnb.api.hub import Hub, default_hub, join, room
@@ -39,9 +40,12 @@ __all__ = [
     "TeamError",
     "TemporaryError",
     "Turn",
+    "acp",
+    "deepseek_harness",
     "default_hub",
     "join",
     "load",
+    "mcp_client",
     "read_transcript",
     "room",
     "tool",

@@ -12,6 +12,7 @@ import typer
 import teamnb
 from teamnb.api.lookup import find_room, passive_hub
 from teamnb.domain.errors import TeamError
+from teamnb.domain.extras import require_extra
 
 app = typer.Typer(
     help="Durable teams of AI agents. Slash commands work here too: teamnb /team-status --room NAME.",
@@ -80,6 +81,46 @@ def serve(
             except TeamError as error:
                 print(f"teamnb: {error}", file=sys.stderr, flush=True)
                 stopped.wait(5)
+
+
+@app.command()
+def dashboard(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="With 0, a free one.")] = 0,
+    prefix: Annotated[str, typer.Option(help="The path that a proxy serves it under.")] = "/",
+    allow_remote: Annotated[bool, typer.Option("--allow-remote", help="Allow a --host that is not loopback.")] = False,
+    token: Annotated[str | None, typer.Option(envvar="TEAMNB_DASHBOARD_TOKEN", help="Unset, a random one.")] = None,
+    home: Home = None,
+) -> None:
+    """Show every room in a browser, until interrupted. It starts no run."""
+    from teamnb.dashboard import serve
+
+    serve(home, host=host, port=port, prefix=prefix, allow_remote=allow_remote, token=token)
+
+
+@app.command()
+def mcp(
+    as_: Annotated[str, typer.Option("--as", envvar="TEAMNB_AS", help="The member to act as: an agent or a person.")],
+    room: RoomName = None,
+    add: Annotated[bool, typer.Option("--add", help="Add the agent to the room if it is not there.")] = False,
+    joined_as: Annotated[str | None, typer.Option(help="Whose agent it is, if you joined under several names.")] = None,
+    patience: Annotated[float, typer.Option(help="Seconds a client with work in hand may call no tool.")] = 900,
+    http: Annotated[bool, typer.Option("--http", help="Serve HTTP with a bearer token, not stdio.")] = False,
+    host: Annotated[str, typer.Option(help="With --http, the address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="With --http, the port. With 0, a free one.")] = 0,
+    allow_host: Annotated[list[str] | None, typer.Option(help="Another name that clients reach it by.")] = None,
+    home: Home = None,
+) -> None:
+    """Offer a room's tools over MCP, acting as one member. It runs no other member's work."""
+    require_extra("mcp", "teamnb mcp", "mcp")
+    from teamnb.mcp import as_member, process
+
+    with passive_hub(home) as hub:
+        member = as_member(hub, room, as_, joined_as, add, patience)
+        if http:
+            process.serve_http(hub.home, member, host, port, allow_host or [])
+        else:
+            process.serve_stdio(member)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

@@ -2,15 +2,18 @@
 
 import functools
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.fingerprints import Fingerprint
+from teamnb.domain.records import Claim, Ending
 
 if TYPE_CHECKING:
     from teamnb.agents.offers import Offer
+    from teamnb.agents.scene import Stage
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -56,6 +59,24 @@ def tool(fn: Any = None, *, approve: bool = False, repeatable: bool = False, nam
     return Tool(fn, approve, repeatable, name)
 
 
+class Outside(ABC):
+    """A member whose loop runs in another program. Give it to `run=`."""
+
+    # False if this process only makes its place, and another one takes it.
+    runs_here = True
+
+    @property
+    @abstractmethod
+    def identity(self) -> tuple[object, ...]:
+        """What its results depend on."""
+
+    @abstractmethod
+    async def perform(self, stage: "Stage", claim: Claim) -> Ending | None: ...
+
+    def __call__(self, turn: object) -> None:
+        raise InvalidError(f"{self!r} is run by a room, and cannot be called. Give it to room.add(name, run=...).")
+
+
 @dataclass
 class Code:
     """`names` has every tool in order: those in `offers`, and built-in ones asked for by name."""
@@ -68,6 +89,8 @@ class Code:
 
 
 def function_code(function: Callable[..., Any]) -> Code:
+    if isinstance(function, Outside):
+        return Code(function=function, fingerprint=Fingerprint(*function.identity))
     if not callable(function):
         raise InvalidError(f"run= must be a function that takes a turn, not {type(function).__name__}.")
     try:

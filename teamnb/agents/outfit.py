@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from teamnb.agents import connections
-from teamnb.agents.code import Code
+from teamnb.agents.code import Code, Outside
 from teamnb.agents.connections import Connection
 from teamnb.agents.contracts import NO_CONTRACT, Contract
 from teamnb.domain.records import Claim, Holder, MemberRow, ModelSpec
@@ -26,10 +26,13 @@ class Outfit:
         self.assigning = threading.Lock()
         # For each provider that sent a 429, the loop's time at which to call it again.
         self.quiet_until: dict[str, float] = {}
+        # If set, the only members that this process runs, whatever else it could.
+        self.only: frozenset[int] | None = None
 
     def bind(self, agent: int, code: Code, fingerprint: str | None) -> None:
         self._code[agent] = code
-        if code.fingerprint and fingerprint:
+        elsewhere = isinstance(code.function, Outside) and not code.function.runs_here
+        if code.fingerprint and fingerprint and not elsewhere:
             self.holder.code[agent] = (fingerprint, code.fingerprint.current)
         else:
             self.holder.code.pop(agent, None)
@@ -73,7 +76,7 @@ class Outfit:
 
     def ready_for(self, member: MemberRow) -> bool:
         """Whether this process has the member's code and key. A key may come from the environment."""
-        if not self.holder.can_run(member):
+        if not self.holder.can_run(member) or (self.only is not None and member.id not in self.only):
             return False
         spec = member.spec and member.spec.model
         if spec is None or spec in self._connections or connections.is_embedded(spec.name, spec.base_url):

@@ -17,6 +17,9 @@ from weakref import WeakKeyDictionary
 
 from teamnb.domain.bytecode import Facts, constant, digest_of, imported, is_users, read
 
+# All that there is to the code of a member who works over MCP.
+MCP_CLIENT = "an MCP client"
+
 _MISSING = object()
 _ATOMS = (str, bytes, Number, PurePath, dt.date, dt.time, dt.timedelta, range)
 _CONSTRUCTORS = {"__init__", "__post_init__", "__new__", "model_post_init"}

@@ -92,7 +92,8 @@ def _thinking_faults(raw):
     thinking = raw.get("thinking") or {}
     if thinking.get("type") != "enabled":
         return
-    if not 1024 <= thinking["budget_tokens"] < raw["max_tokens"]:
+    # DeepSeek takes an effort in place of a budget.
+    if not raw["model"].startswith("deepseek") and not 1024 <= thinking["budget_tokens"] < raw["max_tokens"]:
         yield "`max_tokens` must be greater than `thinking.budget_tokens`, which must be at least 1024."
     if (raw.get("tool_choice") or {}).get("type") in ("any", "tool"):
         yield "Thinking may not be enabled when tool_choice forces tool use."

@@ -24,20 +24,11 @@ from teamnb.domain.errors import SetupError
 
 _START_SECONDS, _INTERRUPT_SECONDS = 120, 3
 _MAIN = "import sys; sys.path.append(sys.argv[1]); import teamnb.agents.kernel.inside as k; k.main(*sys.argv[2:])"
-# No pattern could tell every secret from a setting, so only these are passed on.
-_INHERITED = frozenset(
-    {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"}
-    | {"VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONUTF8", "XDG_CACHE_HOME", "MPLCONFIGDIR"}
-    | {"LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"}
-    | {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "CUDA_VISIBLE_DEVICES"}
-    | {"SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "TEMP", "TMP", "USERPROFILE", "APPDATA"}
-    | {"LOCALAPPDATA", "PROGRAMDATA", "USERNAME"}
-)
 _LOST = "Its variables are gone, and the next call starts a new one."
 
 
 def _environment(scratch: Path) -> dict[str, str]:
-    environment = {name: value for name, value in os.environ.items() if name.upper() in _INHERITED}
+    environment = tether.inherited()
     if paths := os.environ.get("PYTHONPATH"):  # A relative entry would come to mean the workspace.
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
     # The user's IPython startup files often load keys.
@@ -158,10 +149,7 @@ class Kernel:
         if self._process is None:
             return
         if self.alive:
-            tether.kill_descendants(self._process.pid)
-            if sys.platform != "win32":
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.kill()
+            tether.cut(self._process.pid)
             self._process.wait()
         self._process = self.task = None
         self._client.stop_channels()
