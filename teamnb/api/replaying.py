@@ -84,7 +84,9 @@ class _Replaying(Room):
 
     @functools.cached_property
     def aio(self) -> "AsyncRoom":
-        awaitable: Any = Room.aio.func(self)
+        from teamnb.api.aio import AsyncRoom
+
+        awaitable: Any = AsyncRoom(self)
 
         async def call(method: str, /, *args: Any, **options: Any) -> Any:
             return getattr(self, method)(*args, **options)

@@ -131,8 +131,8 @@ class Conversation:
             return _tool_call(step, value, *json.loads(detail))
         if step.kind == "request":
             return step._replace(kind="message", what=f"asked for a decision ({detail})", note=value or "")
-        ended = {"needs_help": "needs help with", "failed": "failed", "cancelled": "did not finish cancelled"}
-        what = f"{ended[value]} task {detail}" if step.kind == "end" else f"is to try {detail} again"
+        ended = {"needs_help": "needs help with", "failed": "failed", "cancelled": "was taken off"}
+        what = f"{ended[value]} task {detail}" if step.kind == "end" else "was held up, and is to try again"
         return step._replace(kind="trouble", what=what, text="", note=step.text)
 
     def _voice(self, run: int | None) -> str:

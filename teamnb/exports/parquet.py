@@ -7,7 +7,9 @@ from typing import Any
 _BYTES_A_VALUE = 8
 # Plain, dictionary and run-length encodings: all that teamnb writes. Others can inflate in ways of their own.
 _ENCODINGS = {0, 2, 3, 8}
-_DATA_PAGE, _DICTIONARY_PAGE = 0, 2
+_DICTIONARY_PAGE = 2
+# For each kind of page: the field of its header that describes it, and the field of that which has its encoding.
+_PAGES = {0: (5, 2), _DICTIONARY_PAGE: (7, 2), 3: (8, 4)}
 
 
 def _open(data: bytes, **options: Any) -> Any:
@@ -59,15 +61,12 @@ def _pages(data: bytes, chunk: Any) -> tuple[int, int, int]:
     while start and file.tell() < start + chunk.total_compressed_size:
         header = _struct(file)
         kind, unpacked, packed = header[1], header[2], header[3]
-        values, encoding = (header[5 if kind == _DATA_PAGE else 7][field] for field in (1, 2))
-        if (
-            min(unpacked, packed, values) < 0
-            or kind not in (_DATA_PAGE, _DICTIONARY_PAGE)
-            or encoding not in _ENCODINGS
-        ):
+        details = header[_PAGES[kind][0]]
+        values = details[1]
+        if min(unpacked, packed, values) < 0 or details[_PAGES[kind][1]] not in _ENCODINGS:
             raise ValueError("a stored table has a page that teamnb did not write")
         size += unpacked + values * _BYTES_A_VALUE * (kind == _DICTIONARY_PAGE)
-        count += values * (kind == _DATA_PAGE)
+        count += values * (kind != _DICTIONARY_PAGE)
         dictionary += unpacked * (kind == _DICTIONARY_PAGE)
         file.seek(packed, io.SEEK_CUR)
     return size, count, dictionary

@@ -24,7 +24,8 @@ def write(copy: Copy) -> Iterator[str]:
     yield (
         f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1"><meta name="referrer" content="no-referrer">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        '<meta name="referrer" content="no-referrer">'
         f"<title>{escape(room.name)}</title><style>{style}</style></head><body><main>\n{_header(room)}"
     )
     yield _team(room, hues)

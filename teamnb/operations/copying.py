@@ -124,7 +124,8 @@ def copy_rows(tx: Tx, room: int, table: str, span: tuple[int, int] | None = None
     first, last = span or tx.one(f"SELECT min(rowid), max(rowid) FROM {table} x WHERE {EXPORTED[table]}", room)
     # By position, since an index on the room would have to be sorted anew for each page.
     query = f"SELECT x.rowid, {', '.join(map(columns.__getitem__, names))} FROM {table} x NOT INDEXED WHERE {where}"
-    found, size = [], 0
+    found: list[list[Any]] = []
+    size = 0
     for position, *row in tx.cursor(f"{query} AND x.rowid BETWEEN ?2 AND ?3 ORDER BY x.rowid", room, first, last):
         if len(found) == _PAGE_ROWS or size > _PAGE_CHARACTERS:
             return Rows(names, list(_portable(tx, table, names, found)), (position, last))

@@ -158,7 +158,9 @@ def _restore_team(tx: Tx, copier: Copier, through: int) -> None:
 def _settle(tx: Tx, fork: int) -> None:
     """Cut the fork loose from what goes on in the original, and from its guests."""
     for run in runs.live_runs(tx, "room = ?", fork):
-        runs.finish(tx, run, Ending("shutdown"))
+        sleeps = "SELECT 1 FROM tool_calls WHERE room = ? AND task = ? AND run = ? AND tool = 'task_wait'"
+        was_leaving = tx.one(f"{sleeps} AND state = 'completed'", fork, run.task, run.id)
+        runs.finish(tx, run, Ending("delegated" if was_leaving else "shutdown"))
     host = rows.room(tx).host
     guests = "room = ?1 AND id != ?2 AND (agent IS NULL OR sponsor IS NOT NULL)"
     outside = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from teamnb.domain import names, replays
 from teamnb.domain.records import Entry, TaskRow
-from teamnb.operations import calls, contexts, rooms, rows
+from teamnb.operations import calls, contexts, inbox, rooms, rows
 from teamnb.operations.budgets import Quote
 from teamnb.operations.calls import Answer, Permit, Setup, Usage
 from teamnb.operations.declare import Access, live_run, operation
@@ -95,7 +95,8 @@ def progress_of(tx: Tx, room: int, task: int, member: int, through: int = 2**62)
 class Standing(NamedTuple):
     """Where a replayed run stands. `played` counts the recorded steps that it has had for its task."""
 
-    room: int
+    # The room, and how often it has been cleared.
+    place: tuple[int, int]
     room_name: str
     played: int
     progress: Progress
@@ -109,7 +110,8 @@ def replay_standing(tx: Tx) -> Standing:
         " WHERE r.room = ? AND task = ? AND r.member = ? AND c.state IN ('completed', 'failed')",
         *(run.room, run.task, run.member),
     )
-    return Standing(room.id, room.name, played, progress_of(tx, run.room, run.task, run.member))
+    place = room.id, rows.member(tx, room.host).epoch
+    return Standing(place, room.name, played, progress_of(tx, run.room, run.task, run.member))
 
 
 @operation(Access.RUN, writes=False)
@@ -139,6 +141,15 @@ def replay_align(tx: Tx, recorded: list[Child]) -> list[Child] | None:
 def _is_behind(tx: Tx, task: TaskRow, then: Child) -> bool:
     untold = tx.value("SELECT event > heard FROM tasks WHERE id = ?", task.id)
     return _can_finish(tx, task) or (then.heard and bool(untold))
+
+
+@operation(Access.RUN)
+def replay_notice(tx: Tx, text: str, another: bool) -> None:
+    """Change what the caller's notice will say, and if asked, queue an empty one behind it."""
+    task = rows.task(tx, live_run(tx).task)
+    tx.update("tasks", task.id, text=text)
+    if another:
+        inbox.deliver(tx, rows.caller(tx), "notice", inbox.Chain(task.origin, True), text="", parent=task.parent)
 
 
 @operation(Access.RUN)

@@ -50,11 +50,11 @@ def of_progress(progress: Progress, kind: str) -> Request:
     request: Request = {}
     if progress.entries:
         opening, *later = progress.entries
-        request["the task"] = _IDS.sub(r"\1", opening.text) if kind == "notice" else opening.text
+        request["the task"] = without_ids(opening.text) if kind == "notice" else opening.text
         request["the goal"] = "".join(_GOAL.findall(opening.data.get("digest", ""))[:1])
         known = [opening.text, *(shown or "" for *_, shown in progress.calls)]
-        request["what it was told"] = _IDS.sub(
-            r"\1", "\n".join(note for each in later for note in _notes(each.text, known))
+        request["what it was told"] = without_ids(
+            "\n".join(note for each in later for note in _notes(each.text, known))
         )
     for number, (tool, state, shown) in enumerate(progress.calls, 1):
         if tool not in _GLANCES:
@@ -73,7 +73,11 @@ def _notes(text: str, known: list[str]) -> Iterator[str]:
 def _result(tool: str, state: str, shown: str) -> str:
     if state == "failed":  # Each Python words its errors and tracebacks in its own way.
         return " ".join(["failed", *_ERROR.findall(shown)[-1:]])
-    return _KERNEL_NOTES.sub("", _IDS.sub(r"\1", shown)) if tool in toolbox.BUILT_IN else shown
+    return _KERNEL_NOTES.sub("", without_ids(shown)) if tool in toolbox.BUILT_IN else shown
+
+
+def without_ids(text: str) -> str:
+    return _IDS.sub(r"\1", text)
 
 
 def steady(text: str) -> str:
@@ -98,7 +102,7 @@ def difference(recorded: Request, now: Request) -> str:
     lines = []
     for label in recorded | now:
         if (before := recorded.get(label, "")) != (after := now.get(label, "")):
-            changes = difflib.unified_diff(*(_lines(each) for each in (before, after)), lineterm="", n=1)
+            changes = difflib.unified_diff(_lines(before), _lines(after), lineterm="", n=1)
             lines += [f"In {label}:", *(excerpt(line, 600) for line in list(changes)[2:] if not line.startswith("@@"))]
     return excerpt("\n".join(lines), _LONGEST_DIFFERENCE)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from teamnb.agents.replay import comparing
 from teamnb.agents.replay.comparing import Request
+from teamnb.agents.replay.notices import Notices
 from teamnb.agents.replay.recording import Recording, Step
 from teamnb.domain.records import Claim
 from teamnb.operations.replaying import Work
@@ -24,6 +25,7 @@ class Place(NamedTuple):
 class Matcher:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
+        self.notices = Notices(recording.notices())
         self.latest = 0
         self.chosen: dict[int, int] = {}
         self._taken: set[int] = set()
@@ -100,8 +102,8 @@ class Matcher:
         firsts = [(task, self._first(task, claim)) for task in (twins or others)[:_MOST_COMPARED]]
 
         def likeness(task: int, first: Request) -> tuple[float, bool]:
-            texts = [each.get("the task", "")[:1000] for each in (first, request)]
-            return SequenceMatcher(None, *texts).quick_ratio(), task not in self._taken
+            then, now = (each.get("the task", "")[:1000] for each in (first, request))
+            return SequenceMatcher(None, then, now).quick_ratio(), task not in self._taken
 
         best = max(((task, first) for task, first in firsts if first), key=lambda pair: likeness(*pair), default=None)
         return best and best[1]

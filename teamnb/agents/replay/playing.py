@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from pydantic_ai.models.function import FunctionModel
 
 from teamnb.agents import compaction, toolbox
-from teamnb.agents.connections import Connection
+from teamnb.agents.connections import Connection, is_embedded
 from teamnb.agents.history import History
 from teamnb.agents.live import LiveContext
 from teamnb.agents.loop import Loop
@@ -21,7 +21,7 @@ from teamnb.agents.requesting import Prompt, Requester
 from teamnb.agents.scene import Halt, Stage
 from teamnb.domain import names, replays
 from teamnb.domain.previews import preview
-from teamnb.domain.records import Claim
+from teamnb.domain.records import Claim, Ending
 from teamnb.operations import calls, replaying
 from teamnb.operations.calls import Answer, Setup
 from teamnb.operations.replaying import Standing
@@ -38,14 +38,16 @@ class Player:
 
     recording: Recording
     pace: float = 0
-    matchers: dict[int, Matcher] = field(default_factory=dict)
+    matchers: dict[tuple[int, int], Matcher] = field(default_factory=dict)
 
     def connection(self, model: str) -> "Recorded":
         spec = replays.model(model, self.recording.digest)
         known = self.recording.traits
         traits = known.get(spec.name) or next(iter(known.values()), {})
         settings, window, small = dict(traits.get("settings", {})), traits.get("window"), traits.get("small", False)
-        return Recorded(spec, FunctionModel(_never), settings, window, small, loop=Replay, player=self)
+        # The loop knows a llama.cpp server by its slots, and gives it simpler schemas.
+        slots = asyncio.Semaphore() if is_embedded(spec.name) else None
+        return Recorded(spec, FunctionModel(_never), settings, window, small, slots=slots, loop=Replay, player=self)
 
 
 @dataclass(kw_only=True)
@@ -62,6 +64,11 @@ class Replay(Loop):
         super().__init__(stage, claim, connection, context)
         self.requester = self._replayer = _Replayer(stage, claim, connection, self.history)
 
+    async def run(self) -> Ending:
+        if self.claim.task.kind == "notice" and not self._replayer.has_notice():
+            return Ending("completed", "null")
+        return await super().run()
+
     async def _compact(self, window: int, keep: int) -> bool:
         """A context's size varies with timing, so it is compacted where the recording's was, and only there."""
         if self.claim.task.kind == "compaction":
@@ -77,11 +84,21 @@ class _Replayer(Requester):
 
     def _stand(self) -> tuple[Standing, Matcher]:
         standing = self._channel.call(replaying.replay_standing)
-        if standing.room not in self._player.matchers:
-            self._player.matchers[standing.room] = Matcher(self._recording)
-        matcher = self._player.matchers[standing.room]
+        if standing.place not in self._player.matchers:
+            self._player.matchers[standing.place] = Matcher(self._recording)
+        matcher = self._player.matchers[standing.place]
         matcher.note(self._channel.call(replaying.replay_work, matcher.latest))
         return standing, matcher
+
+    def has_notice(self) -> bool:
+        """False if the recorded leader heard this run's news only together with more that is still to come."""
+        standing, matcher = self._stand()
+        if standing.progress.entries:
+            return True
+        text, another = matcher.notices.regroup(self._claim.text)
+        if text is not None:
+            self._channel.call(replaying.replay_notice, text, another)
+        return text is not None
 
     async def compact(self) -> None:
         standing, matcher = self._stand()

@@ -98,6 +98,9 @@ class Recording:
         query = "SELECT DISTINCT task FROM runs r JOIN members m ON m.id = member WHERE name = ? ORDER BY task"
         return self._tx.values(query, name)
 
+    def notices(self) -> list[str]:
+        return self._tx.values("SELECT coalesce(text, '') FROM tasks WHERE kind = 'notice' AND attempts ORDER BY id")
+
     def was_cut_off(self, task: int) -> bool:
         return bool(self._tx.one("SELECT 1 FROM events WHERE task = ? AND kind GLOB '*_cancelled'", task))
 
@@ -118,7 +121,8 @@ class Recording:
         tx = self._tx
         now = tx.value("SELECT event FROM entries WHERE id = ?", step.entry or step.last_entry) or 0
         told = tx.value(
-            "SELECT max(event) FROM entries WHERE task = ? AND member = ? AND id <= ? AND role = 'user' AND instr(text, ?)",
+            "SELECT max(event) FROM entries WHERE task = ? AND member = ? AND id <= ?"
+            " AND role = 'user' AND instr(text, ?)",
             *(task, step.member, step.last_entry, NEWS),
         )
         found = []

@@ -28,7 +28,7 @@ class Sharing(RoomBase):
         return exports.export(self._seat.channel, path)
 
     def fork(self, name: str, *, at: int | None = None) -> Self:
-        """A new room with this one's members, tasks, messages and contexts as they stood. It spends nothing until asked.
+        """A new room with this one's members, tasks, messages and contexts. It spends nothing until asked.
 
         Assigning the same tasks in it reuses the copied results. The same call again returns the fork that it made.
 
