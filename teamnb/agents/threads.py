@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+import os
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +26,9 @@ class _Pool:
     """
 
     def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
         self._jobs: SimpleQueue[_Job] = SimpleQueue()
         self._idle: list[None] = []
 
@@ -65,6 +70,9 @@ def _resolve(future: "asyncio.Future[Any]", outcome: object) -> None:
 
 
 _pool = _Pool()
+if sys.platform != "win32":
+    # A forked child has none of the threads that the pool takes to be idle.
+    os.register_at_fork(after_in_child=_pool.forget)
 
 
 async def in_thread(function: Callable[[], Any]) -> Any:
