@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from teamnb.domain.errors import InvalidError, LimitError, NotFoundError, TeamError
+from teamnb.domain.inflation import Allowance
 from teamnb.exports import checking
 from teamnb.exports.copy import Copy, insert
-from teamnb.exports.inflation import Allowance
 from teamnb.operations.copying import EXPORTED
 from teamnb.store.transaction import to_json
 

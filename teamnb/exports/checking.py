@@ -10,8 +10,8 @@ from pydantic import AfterValidator, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from teamnb.domain import states
+from teamnb.domain.inflation import Allowance
 from teamnb.domain.records import AgentSpec, ModelSpec
-from teamnb.exports.inflation import Allowance
 from teamnb.operations import rows
 from teamnb.operations.copying import EXPORTED
 

@@ -66,6 +66,9 @@ def _refuse() -> NoReturn:
 
 
 class _ReadOnly(LocalChannel):
+    # Boards hide their controls for it.
+    read_only = True
+
     def call(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         if OPERATIONS[function].writes:
             _refuse()

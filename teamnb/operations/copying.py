@@ -38,8 +38,6 @@ _PRIVATE_COLUMNS = {
     ("agents", "spec"): "iif({inside}, x.spec, json_set(x.spec, '$.instructions', ''))",
     ("tasks", "note"): "iif({inside}, x.note, NULL)",
     ("tasks", "text"): "iif(x.kind != 'notice' OR {inside}, x.text, '')",
-    ("requests", "arguments"): "iif({inside}, x.arguments, NULL)",
-    ("requests", "text"): "iif(x.tool IS NULL OR {inside}, x.text, '')",
 }
 # They mean something only in this home folder.
 _LOCAL = {"holder", "bound_by", "identity", "slot", "trial", "forked_from", "forked_at"}

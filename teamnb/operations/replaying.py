@@ -9,7 +9,7 @@ from teamnb.domain.records import Entry, TaskRow
 from teamnb.operations import calls, contexts, inbox, rooms, rows
 from teamnb.operations.budgets import Quote
 from teamnb.operations.calls import Answer, Permit, Setup, Usage
-from teamnb.operations.declare import Access, live_run, operation
+from teamnb.operations.declare import Access, live_run, operation, require_at_home
 from teamnb.operations.plans import _can_finish
 from teamnb.store.transaction import Tx
 
@@ -104,6 +104,7 @@ class Standing(NamedTuple):
 
 @operation(Access.RUN, writes=False)
 def replay_standing(tx: Tx) -> Standing:
+    require_at_home(tx, "replay a recording")
     run, room = live_run(tx), rows.paying_room(tx)
     played = tx.value(
         "SELECT count(*) FROM runs r CROSS JOIN calls c ON c.room = r.room AND c.run = r.id"
@@ -116,6 +117,7 @@ def replay_standing(tx: Tx) -> Standing:
 
 @operation(Access.RUN, writes=False)
 def replay_work(tx: Tx, after: int) -> list[Work]:
+    require_at_home(tx, "replay a recording")
     return work_in(tx, rows.paying_room(tx).id, after)
 
 
@@ -126,6 +128,7 @@ def replay_align(tx: Tx, recorded: list[Child]) -> list[Child] | None:
     Returns how they stand, or None if the caller must first wait for some. A replay is quicker or slower than its
     recording, and a leader that heard more or less than it did then would take another path.
     """
+    require_at_home(tx, "replay a recording")
     own = live_run(tx).task
     children = rows.tasks(tx, "parent = ? AND kind = 'task' ORDER BY id", own)
     pairs = list(zip(children, recorded, strict=False))
@@ -146,6 +149,7 @@ def _is_behind(tx: Tx, task: TaskRow, then: Child) -> bool:
 @operation(Access.RUN)
 def replay_notice(tx: Tx, text: str, another: bool) -> None:
     """Change what the caller's notice will say, and if asked, queue an empty one behind it."""
+    require_at_home(tx, "replay a recording")
     task = rows.task(tx, live_run(tx).task)
     tx.update("tasks", task.id, text=text)
     if another:
@@ -155,6 +159,7 @@ def replay_notice(tx: Tx, text: str, another: bool) -> None:
 @operation(Access.RUN)
 def replay_begin(tx: Tx, recorded: int, model: str, purpose: str, setup: Setup) -> Permit:
     """Begin a call that a recorded task will answer. It reserves nothing, and costs nothing."""
+    require_at_home(tx, "replay a recording")
     run = live_run(tx)
     last = tx.value("SELECT max(id) FROM entries WHERE member = ? AND lane = ?", run.member, run.lane) or 0
     permit = calls.call_begin(tx, model, purpose, setup, last, Quote(0, 0))
@@ -167,6 +172,7 @@ def replay_begin(tx: Tx, recorded: int, model: str, purpose: str, setup: Setup) 
 @operation(Access.RUN)
 def replay_end(tx: Tx, call: int, usage: Usage, answer: Answer | None, summary: tuple[str, int] | None = None) -> None:
     """End it with an answer, or with a summary and the first entry that this keeps."""
+    require_at_home(tx, "replay a recording")
     calls.call_end(tx, call, Usage(), answer)
     tx.update("calls", call, **usage._replace(cost=0, replayed=True)._asdict())
     if summary:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from teamnb.domain import names
 from teamnb.domain.budget import Budget
 from teamnb.operations import pauses, replaying, rooms, rows
-from teamnb.operations.declare import Access, operation
+from teamnb.operations.declare import Access, operation, require_at_home
 from teamnb.operations.table_columns import UNKNOWN_USAGE
 from teamnb.store.transaction import Tx, to_json
 
@@ -52,6 +52,7 @@ def trial_find(tx: Tx, name: str, budget: Budget | None, retry: bool) -> Result 
 @operation(Access.OWNER, when_closed=True)
 def trial_end(tx: Tx, value: str | None, error: str | None, seconds: float) -> Result:
     """Keep how the caller's trial went, and stop any work that it left open."""
+    require_at_home(tx, "run trials")
     room, family = rows.room(tx), json.dumps(rows.family(tx, tx.actor.room))
     reason = _stop_reason(tx, family, error)
     if tx.one(f"SELECT 1 FROM tasks WHERE {_OURS} AND state IN ('queued', 'running')", family) and not room.paused:
@@ -72,6 +73,7 @@ def trial_end(tx: Tx, value: str | None, error: str | None, seconds: float) -> R
 @operation(Access.OWNER, when_closed=True)
 def trial_interrupt(tx: Tx, seconds: float) -> None:
     """Start nothing more for the caller's trial, and keep the time that it has taken so far."""
+    require_at_home(tx, "run trials")
     pauses.room_pause(tx)
     tx.emit("trial_interrupted", tx.actor.room, data={"seconds": seconds})
 

@@ -12,7 +12,7 @@ from teamnb.operations import rows
 from teamnb.store.transaction import Tx
 
 # Only the hub ends a run for these reasons.
-_THE_HUBS = ("lease_lost", "cancelled", "stopped")
+_THE_HUBS = ("cancelled", "stopped")
 _CLAIMABLE = [reason for reason in STOP_REASONS if reason not in _THE_HUBS]
 _LONGEST_REASON = 200_000
 _LONGEST_LABEL = 1000
@@ -23,7 +23,7 @@ def stored_value(tx: Tx, text: str | None, what: str) -> None:
     """A value must be readable, and must not unpack to far more than a call may hold."""
     if text is None or not tx.holder.remote:
         return
-    from teamnb.exports.inflation import Allowance
+    from teamnb.domain.inflation import Allowance
 
     try:
         Allowance(16 * tx.settings.max_frame_bytes).parse(text)

@@ -11,9 +11,9 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
+from teamnb.domain import parquet
 from teamnb.domain.errors import LimitError
 from teamnb.domain.tags import TAG, Node
-from teamnb.exports import parquet
 
 # A stored value is nested 100 deep at most, and each level may take three of JSON.
 _DEEPEST = 320
