@@ -13,9 +13,12 @@ export function composer(view) {
   const attach = (files) => view.set({ files: [...state.files, ...files] });
 
   function onkeydown(event) {
-    if (event.isComposing || menu.takes(event) || event.key !== "Enter" || event.shiftKey) return;
+    if (event.isComposing || menu.takes(event) || event.key !== "Enter") return;
     event.preventDefault();
-    send(view);
+    if (!event.shiftKey) return send(view);
+    // JupyterLab keeps the browser from making the new line itself.
+    event.target.setRangeText("\n", event.target.selectionStart, event.target.selectionEnd, "end");
+    event.target.dispatchEvent(new Event("input", { bubbles: true }));
   }
 
   function onpaste(event) {

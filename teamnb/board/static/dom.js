@@ -73,7 +73,8 @@ function set(element, name, value, old) {
   } else if (name === "style") {
     for (const each in { ...old, ...value }) element.style.setProperty(each, value?.[each] ?? "");
   } else if (name.startsWith("on")) {
-    element[name] = value;
+    // A handler that happened to return false would cancel the event.
+    element[name] = value && ((event) => void value(event));
   } else if (value == null || (value === false && !name.startsWith("aria-"))) {
     element.removeAttribute(name);
   } else {

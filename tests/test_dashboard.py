@@ -1,0 +1,157 @@
+"""The dashboard: what it shows, and whom it refuses."""
+
+import http.client
+import json
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect
+from rigs.boards import HOSTILE, add_publisher, column, echo, open_tab
+
+import teamnb
+from teamnb import dashboard
+from teamnb.dashboard.guard import Guard
+
+
+@pytest.fixture
+def served(home):
+    with dashboard.start(home, prefix="team/rooms") as served:
+        yield served
+
+
+def fetch(served, path, method="GET", host=None, **query):
+    connection = http.client.HTTPConnection("127.0.0.1", served.port, timeout=30)
+    try:
+        connection.request(method, f"{path}?{urlencode(query)}", headers={"Host": host} if host else {})
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    finally:
+        connection.close()
+
+
+def ask(served, route, **query):
+    status, text = fetch(served, f"/team/rooms/{route}", token=served.token, **query)
+    assert status == 200, text
+    return json.loads(text)
+
+
+@pytest.mark.parametrize("route", ["", "begin", "next", "look"])
+def test_every_route_needs_the_token_and_this_machines_name(served, room, route):
+    path = f"/team/rooms/{route}"
+    for token in ({}, {"token": ""}, {"token": served.token[:-1]}, {"token": "é" * 32}):
+        assert fetch(served, path, **token)[0] == 401
+    for host in ("rebound.invalid", f"localhost.rebound.invalid:{served.port}", "rebound.invalid@localhost", "[::"):
+        assert fetch(served, path, host=host, token=served.token)[0] == 403
+    assert fetch(served, path, "POST", token=served.token)[0] == 405
+    assert fetch(served, path, host=f"localhost:{served.port}", token=served.token)[0] not in (401, 403, 405)
+
+
+def test_it_answers_only_under_its_prefix(served):
+    paths = ["/team/rooms/", "/team/rooms", "/", "/begin", "/team/rooms/../rooms/", "/team/rooms/page.js"]
+    assert [fetch(served, path, token=served.token)[0] for path in paths] == [200, 307, 404, 404, 404, 404]
+    assert served.token not in repr(served)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"host": "0.0.0.0"}, "--allow-remote"),
+        ({"host": ""}, "--allow-remote"),
+        ({"token": ""}, "16 or more"),
+        ({"prefix": "/a/../b"}, "not a plain path"),
+        ({"port": 70_000}, "Cannot listen"),
+    ],
+)
+def test_unsafe_options_are_refused(home, options, message):
+    with pytest.raises(teamnb.TeamError, match=message):
+        dashboard.start(home, **options)
+
+
+def test_allowing_remote_viewers_still_checks_the_host():
+    guard = Guard("boards.invalid", "/", allow_remote=True, token=None)
+    names = ["boards.invalid:80", "192.0.2.7:80", "[::1]:80", "rebound.invalid"]
+    assert [guard.knows(name) for name in names] == [True, True, True, False]
+    assert not Guard("127.0.0.1", "/", allow_remote=False, token=None).knows("192.0.2.7")
+
+
+def test_it_creates_no_home(served, home):
+    assert ask(served, "begin") == {"homes": [], "home": ""}
+    assert not home.exists()
+
+
+def test_it_changes_nothing_and_starts_no_run(served, home, provider, model):
+    with teamnb.Hub(home) as hub:
+        room = hub.room("Lab")
+        room.add("ada", model=model["model"], base_url=provider.url)
+        room.pause()
+        task, id = room.assign("Work", to="ada").id, room._seat.id
+    session = ask(served, "begin", room=id)["session"]
+
+    def look(name, **arguments):
+        return ask(
+            served, "look", session=session, request=json.dumps({"name": name, "room": id, "arguments": arguments})
+        )
+
+    for name in ("resume", "say", "command", "read", "add_room"):
+        assert "only reads" in look(name)["error"]
+    assert "after" in ask(served, "next", session=session)
+    assert look("task_detail", task=task)["value"]["card"]["state"] == "queued"
+    assert fetch(served, "/team/rooms/look", token=served.token, session=session, request="[")[0] == 400
+    assert provider.requests == []
+
+
+@pytest.fixture(scope="module")
+def notebook(lab):
+    notebook = lab.open(['import teamnb; teamnb.room("Beside the notebook");'])
+    yield notebook
+    lab.close(notebook)
+
+
+@pytest.fixture
+def page(notebook):
+    context, trouble = notebook.page.context.browser.new_context(), []
+    page = context.new_page()
+    page.on("pageerror", lambda error: trouble.append(error.message))
+    page.on("request", lambda request: "127.0.0.1" in request.url or trouble.append(request.url))
+    yield page
+    context.close()
+    assert trouble == []
+
+
+def test_the_page_is_live_has_no_controls_and_says_when_the_server_is_gone(page, room, home):
+    room.add("ada", run=echo)
+    add_publisher(room)
+    with dashboard.start(home, prefix="/moved/") as served:
+        page.goto(served.url)
+        page.get_by_role("button", name="Lab").click()
+        expect(page.get_by_role("log")).to_contain_text("No messages yet")
+        room.say(HOSTILE, to="ada")
+        expect(page.get_by_role("log")).to_contain_text(f"Heard: {HOSTILE}")
+        assert page.locator("main").locator("img, script, a, textarea").count() == 0
+        room.assign("Announce it", to="publisher")
+        page.reload()
+        expect(column(page, "Requests")).to_contain_text("#news")
+        open_tab(page, "Tasks")
+        column(page, "Waiting").get_by_role("button").click()
+        expect(page.get_by_role("dialog")).to_contain_text("owner assigned it to publisher")
+        assert page.locator("button:text-matches('^(Approve|Deny|Stop|Pause|Cancel task|Add agent)$')").count() == 0
+    expect(page.get_by_role("status")).to_contain_text("no longer live")
+    with dashboard.start(home, port=served.port, prefix="/moved/", token=served.token):
+        expect(page.get_by_role("status")).to_be_empty()
+
+
+def test_the_sample_room_is_labelled_and_leaves_the_home_alone(page, served, home):
+    page.goto(f"{served.url}&demo=1")
+    expect(page.locator("nav")).to_contain_text("No model was called")
+    expect(column(page, "Finished")).to_contain_text("scripted")
+    page.get_by_role("link", name="Your rooms").click()
+    expect(page.locator("main")).to_contain_text("No rooms yet")
+    assert not home.exists()
+
+
+def test_the_launcher_opens_the_rooms_of_notebooks_to_those_who_are_signed_in(notebook, lab, page):
+    notebook.run(0)
+    notebook.page.evaluate("jupyterapp.commands.execute('launcher:create').then(() => null)")
+    notebook.page.locator(".jp-LauncherCard", has_text="Rooms").click()
+    expect(notebook.page.frame_locator("iframe").get_by_role("button", name="Beside the notebook")).to_be_visible()
+    assert page.request.get(f"{lab.url}/teamnb/begin", max_redirects=0).status in (302, 403)
