@@ -10,10 +10,10 @@ from teamnb.agents import connections
 from teamnb.agents.code import Code
 from teamnb.agents.connections import Connection
 from teamnb.api.arguments import several, text_of
+from teamnb.api.engine import Engine
 from teamnb.domain import names
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.records import AgentSpec
-from teamnb.domain.settings import Settings
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
@@ -38,7 +38,7 @@ class Definition(NamedTuple):
 
 
 def define(
-    settings: Settings,
+    engine: Engine,
     held_as: str,
     instructions: str,
     model: Any,
@@ -52,6 +52,7 @@ def define(
     for name in options.keys() - Options.__annotations__.keys():
         known = ["model", "base_url", "api_key", "tools", "run", "permission", *Options.__annotations__]
         raise InvalidError(f"An agent has no option {name!r}. {names.suggestion(name, known, 'Options')}")
+    settings, executor = engine.store.settings, engine.controller.executor
     model_spec, connection = None, None
     if run is not None:
         if model is not None or base_url or api_key or tools:
@@ -61,8 +62,9 @@ def define(
         if base_url and model is None and connections.is_embedded(settings.model):
             raise InvalidError("base_url= needs model= too: the name that the server knows the model by.")
         chosen = settings.model if model is None else model
-        model_spec, connection = connections.connect(chosen, base_url, api_key, options.get("price"), held_as)
+        model_spec, connection = executor.connect(chosen, base_url, api_key, options.get("price"), held_as)
         code = agent_code.tool_code(tools, model)
+    executor.check(code)
     workspace, reasoning = options.get("workspace"), options.get("reasoning")
     spec = AgentSpec(
         instructions=text_of(instructions, "The instructions"),

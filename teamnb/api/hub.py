@@ -16,6 +16,7 @@ from teamnb.api.seat import Seat
 from teamnb.domain import letters, names
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import InvalidError
+from teamnb.domain.extras import require_extra
 from teamnb.domain.records import Actor, Holder
 from teamnb.domain.settings import Settings, load_settings
 from teamnb.operations import invitations, members, rooms
@@ -23,6 +24,8 @@ from teamnb.operations.channel import Channel, LocalChannel
 from teamnb.store.database import Store
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from teamnb.board import Board
     from teamnb.frames import HubFrames
     from teamnb.network.dialing import Credentials
@@ -42,15 +45,28 @@ class Hub:
 
     Args:
         home: The folder. Unset, it is `TEAMNB_HOME`, or else `./.teamnb`.
+        cluster: A Dask `distributed.Client`. Runs then execute on its workers, with the workers' own keys.
         **settings: Any of `teamnb.Settings`, such as `max_attempts=3`.
     """
 
-    def __init__(self, home: Home = None, **settings: Any) -> None:
+    def __init__(self, home: Home = None, *, cluster: "Client | None" = None, **settings: Any) -> None:
         checked = load_settings(settings, os.environ)
         self._channel = LocalChannel(Store(resolve_home(home), checked, Holder(os.urandom(6).hex())), Actor())
         self._engine, self._call = self._engine_on(self._channel), self._channel.call
         self._server: Server | None = None
         self._joined: dict[Path, Engine] = {}
+        if cluster is not None:
+            self._use(cluster)
+
+    def _use(self, cluster: "Client") -> None:
+        try:
+            require_extra("dask", "cluster=", "distributed", "websockets", "cryptography")
+            from teamnb.cluster.executor import OnCluster
+
+            self._engine.controller.executor = OnCluster(self._engine, cluster)
+        except BaseException:
+            self.close()
+            raise
 
     def _engine_on(self, channel: Channel) -> Engine:
         return Engine(channel, lambda engine, channel: room_at(Seat(engine, channel)), self)
@@ -125,7 +141,7 @@ class Hub:
         ):
             return self._agent(self._call(members.agent_read, name).name)
         spec, code, connection = define(
-            self.settings,
+            engine,
             f"0/{names.fold(name)}",
             instructions or "",
             model,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from teamnb.agents.contracts import NO_CONTRACT, Contract
 from teamnb.api.engine import Engine, HandedOut
 from teamnb.api.executions import Execution
-from teamnb.operations import assigning, rooms
+from teamnb.operations import assigning, membership, rooms
 from teamnb.operations.assigning import Assigned, Draft
 from teamnb.operations.channel import Channel
 
@@ -20,7 +20,7 @@ class Seat:
 
     @property
     def name(self) -> str:
-        return self.channel.call(rooms.room_status).name
+        return self.channel.call(membership.membership_read).room
 
     @property
     def execution(self) -> Execution:
@@ -35,6 +35,7 @@ class Seat:
         if contract is NO_CONTRACT:
             assigned = self._store(drafts)
         else:
+            self.engine.controller.executor.check(contract)
             with self.engine.outfit.assigning:
                 assigned = self._store(drafts)
                 self.engine.outfit.contracts.update((each.id, contract) for each in assigned if each.finished is None)

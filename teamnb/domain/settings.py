@@ -71,6 +71,8 @@ class Settings:
     tls_authority: str | None = _text("The authority that signed `tls_certificate`, unless members' systems trust it.")
     max_frame_bytes: int = _count(72 * 2**20, "Bytes in one call from a member elsewhere.", 2**16)
     reconnect_timeout: float = _seconds(60.0, "Seconds a call waits for a hub that cannot be reached.")
+    cluster_address: str | None = _text("`host` or `host:port` on which to listen for a cluster's workers.")
+    worker_timeout: float = _seconds(300.0, "Seconds a run waits for a worker before its room is paused.")
     keep_events: int | None = _count(None, "Newest events kept in a room. Unset keeps all.")
     keep_messages: int | None = _count(None, "Newest messages kept in a room. Unset keeps all.")
     keep_runs: int | None = _count(None, "Newest runs kept in a room. Unset keeps all.")

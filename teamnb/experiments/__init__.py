@@ -15,17 +15,20 @@ from teamnb.api.notices import ipython, say
 from teamnb.domain import names
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import InvalidError, NotFoundError
+from teamnb.domain.extras import require_extra
 from teamnb.experiments.grid import Grid, Trial, plan, settings_in
 from teamnb.experiments.running import Options, Ran, Stop, run_trial
 from teamnb.exports import path_of
 
 if TYPE_CHECKING:
     import pandas
+    from distributed import Client
 
 Folder = str | os.PathLike[str] | None
 
 # A kernel notices an interrupt only when the waiting code wakes.
 _TICK = 0.1
+_AT_ONCE = 8
 
 
 def trials(
@@ -34,7 +37,8 @@ def trials(
     *,
     repeats: int = 1,
     budget: Budget | None = None,
-    parallel: int = 8,
+    cluster: "Client | None" = None,
+    parallel: int | None = None,
     retry: bool = False,
     name: str | None = None,
     hub: Hub | None = None,
@@ -51,7 +55,8 @@ def trials(
         grid: A dict of lists, for every combination; or a list of dicts, or a frame, with one setting each.
         repeats: Samples of each setting.
         budget: The most that each trial may spend.
-        parallel: Trials at once.
+        cluster: A Dask `distributed.Client`. Each trial then runs whole on a worker, and its room is copied back.
+        parallel: Trials at once; unset, 8, or as many as keep a cluster busy.
         retry: Run again the stored trials whose `stop_reason` is not `completed`.
         name: How the rooms' names begin; unset, the function's name. Another name gives fresh samples.
         hub: Where the rooms are; unset, the default hub.
@@ -62,13 +67,13 @@ def trials(
 
     if not callable(fn):
         raise InvalidError(f"trials() takes a function to call as fn(room, **params), not {type(fn).__name__}.")
-    for what, count in (("repeats", repeats), ("parallel", parallel)):
+    for what, count in (("repeats", repeats), ("parallel", _AT_ONCE if parallel is None else parallel)):
         if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
             raise InvalidError(f"{what}={count!r}: give a whole number, 1 or more.")
     folders = [
         None if each is None else path_of(each, what) for what, each in (("export=", export), ("replay=", replay))
     ]
-    options, hub = Options(budget_of(budget), bool(retry), *folders), hub or default_hub()
+    options, hub = Options(budget_of(budget), bool(retry), folders[0], folders[1]), hub or default_hub()
     name = names.clean(getattr(fn, "__name__", "trial") if name is None else name, "trial")
     planned = plan(fn, settings_in(grid, hub.settings.max_rooms // repeats), repeats, name, hub.settings.model)
     for trial in planned:
@@ -77,7 +82,13 @@ def trials(
                 f"{options.replay} has no recording of repeat {trial.repeat} with {trial.params!r:.300}. "
                 "Run the trials live with export= to make one."
             )
-    done = dict(_with_progress(_run_all(hub, fn, planned, options, int(parallel)), name, len(planned)))
+    if cluster is not None:
+        require_extra("dask", "cluster=", "distributed", "websockets", "cryptography")
+        from teamnb.cluster.trials import Workers
+
+        workers = Workers(cluster, hub, fn, planned, name)
+        options, parallel = options._replace(elsewhere=workers.run), parallel or max(workers.width, _AT_ONCE)
+    done = dict(_with_progress(_run_all(hub, fn, planned, options, int(parallel or _AT_ONCE)), name, len(planned)))
     if reused := sum(each.reused for each in done.values()):
         say(f"teamnb reused {reused:,} of {len(planned):,} trials from earlier; another name= runs them afresh.")
     return table([(trial, done[trial.room].result, done[trial.room].reused) for trial in planned])

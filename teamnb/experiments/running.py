@@ -36,6 +36,8 @@ class Options(NamedTuple):
     retry: bool = False
     export: Path | None = None
     replay: Path | None = None
+    # Runs a trial somewhere else, and leaves it in the room with this name.
+    elsewhere: "Callable[[Trial, str, Options, Stop], Result] | None" = None
 
 
 class Ran(NamedTuple):
@@ -72,8 +74,9 @@ def run_trial(hub: Hub, fn: Callable[..., Any], trial: Trial, options: Options, 
     # For a replay, opening comes first: it sets aside a room that played another recording.
     name = hub.room(trial.room, replay=recording).name if recording else trial.room
     stored = hub._call(trials.trial_find, name, options.budget, options.retry)
+    result = stored or (options.elsewhere and options.elsewhere(trial, name, options, stop))
     room = hub.room(name.removesuffix(replays.SUFFIX), replay=recording)
-    ran = Ran(stored or _run(room, fn, trial, options.budget, stop), stored is not None, room)
+    ran = Ran(result or _run(room, fn, trial, options.budget, stop), stored is not None, room)
     if options.export:
         room.export(options.export / trial.file)
     return ran

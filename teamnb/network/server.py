@@ -49,11 +49,11 @@ class Server:
         self._channel, self._interface = channel, host
         settings = channel.store.settings
         self._authority = certificates.Authority(channel.store.home)
-        self.host = settings.server_name or _reachable_name(host)
+        self.host = settings.server_name or reachable_name(host)
         own_file = settings.tls_certificate or self._authority.server_file([self.host, "localhost", "127.0.0.1", "::1"])
         self._tls = certificates.server_context(self._authority, own_file, settings.tls_key)
         trusted = _read_authority(settings.tls_authority) if settings.tls_certificate else self._authority.pem
-        self._listener = _listen(host, port, channel.call(invitations.server_port))
+        self._listener = listen(host, port, channel.call(invitations.server_port))
         # Accepted sockets inherit this. Without it, an answer waits 40 ms behind the notification before it.
         self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port: int = self._listener.getsockname()[1]
@@ -149,7 +149,7 @@ class Server:
             )
         if request.path == protocol.JOIN_PATH:
             return None
-        key = _key_of(connection)
+        key = key_of(connection)
         if key is None:
             return connection.respond(
                 HTTPStatus.UNAUTHORIZED, "No client certificate was given. Join with a letter to get one."
@@ -166,7 +166,7 @@ class Server:
             with suppress(ConnectionClosed, TimeoutError):
                 await connection.send(json.dumps(self._join(await asyncio.wait_for(connection.recv(), _JOIN_SECONDS))))
             return
-        key, client = _key_of(connection) or "", "".join(connection.request.headers.get_all(protocol.CLIENT_HEADER))
+        key, client = key_of(connection) or "", "".join(connection.request.headers.get_all(protocol.CLIENT_HEADER))
         member: Actor = self._channel.call(invitations.key_holder, key)
         session = Session(
             self._channel.store, connection, key, member, client if _CLIENT_ID.fullmatch(client) else connection.id.hex
@@ -200,12 +200,12 @@ class Server:
         return {"certificate": self._authority.member_certificate(key), "room": room}
 
 
-def _key_of(connection: ServerConnection) -> str | None:
+def key_of(connection: ServerConnection) -> str | None:
     certificate = connection.transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
     return certificates.key_in_certificate(certificate) if certificate else None
 
 
-def _reachable_name(host: str) -> str:
+def reachable_name(host: str) -> str:
     with suppress(ValueError):
         if ipaddress.ip_address(host).is_unspecified:
             return socket.gethostname()
@@ -219,7 +219,7 @@ def _read_authority(path: str | None) -> str | None:
         raise SetupError(f"Cannot read tls_authority={path!r} as a PEM certificate: {error}.") from None
 
 
-def _listen(host: str, port: int, last_port: int | None) -> socket.socket:
+def listen(host: str, port: int, last_port: int | None) -> socket.socket:
     if not (isinstance(host, str) and host and isinstance(port, int) and 0 <= port < 65536):
         raise InvalidError(
             f"Cannot serve on host={host!r}, port={port!r}. Give an address, and a port from 0 to 65535."

@@ -27,7 +27,7 @@ class _Holding(BaseModel):
     models: list[ModelSpec] = []
 
 
-class _Call(BaseModel):
+class Call(BaseModel):
     jsonrpc: Literal["2.0"]
     id: int = Field(ge=0, lt=2**62)
     method: str
@@ -101,15 +101,15 @@ class Session:
 
     async def _take(self, frame: str | bytes, group: asyncio.TaskGroup) -> None:
         try:
-            call = _Call.model_validate_json(frame)
+            call = Call.model_validate_json(frame)
         except ValidationError as error:
             problem = InvalidError(f"This is not a JSON-RPC 2.0 call: {error.errors()[0]['msg']}.")
-            await self._socket.send(_failure(None, problem, -32600))
+            await self._socket.send(failure(None, problem, -32600))
             return
         try:
             declared = wire.operation_named(call.method)
         except TeamError as error:
-            await self._socket.send(_failure(call.id, error, -32601))
+            await self._socket.send(failure(call.id, error, -32601))
             return
         if declared.writes:
             # Writes are taken in the order they were sent. Yielding after each lets the other members have a turn.
@@ -119,25 +119,25 @@ class Session:
             await self._reads.acquire()
             group.create_task(self._read(call, declared))
 
-    async def _read(self, call: _Call, declared: Operation) -> None:
+    async def _read(self, call: Call, declared: Operation) -> None:
         try:
             with suppress(ConnectionClosed):
                 await self._socket.send(await asyncio.to_thread(self._answer, call, declared))
         finally:
             self._reads.release()
 
-    def _answer(self, call: _Call, declared: Operation) -> str:
+    def _answer(self, call: Call, declared: Operation) -> str:
         try:
             run = self._store.write if declared.writes else self._store.read
             result = run(Actor(), partial(self._work, call, declared))
         except TeamError as error:
-            return _failure(call.id, type(error)(str(error).replace(str(self._store.home), "(the hub)")), -32000)
+            return failure(call.id, type(error)(str(error).replace(str(self._store.home), "(the hub)")), -32000)
         except Exception as error:
             # Its text may hold the hub's paths or other members' data.
-            return _failure(call.id, TeamError(f"The hub could not do {call.method}: {type(error).__name__}."), -32603)
+            return failure(call.id, TeamError(f"The hub could not do {call.method}: {type(error).__name__}."), -32603)
         return f'{{"jsonrpc":"2.0","id":{call.id},"result":{result}}}'
 
-    def _work(self, call: _Call, declared: Operation, tx: Tx) -> str:
+    def _work(self, call: Call, declared: Operation, tx: Tx) -> str:
         code: Any = {agent: (stored, partial(str, now)) for agent, (stored, now) in call.holding.code.items()}
         tx.holder = Holder(self.client, code, set(call.holding.models), remote=True)
         tx.actor = remote.identify(tx, self._key, call.run)
@@ -149,6 +149,6 @@ class Session:
         return remote.once(tx, call.id, call.oldest, work) if declared.writes else work()
 
 
-def _failure(id: int | None, error: TeamError, code: int) -> str:
+def failure(id: int | None, error: TeamError, code: int) -> str:
     body = {"code": code, "message": secrets.redact(str(error)), "data": {"type": type(error).__name__}}
     return json.dumps({"jsonrpc": "2.0", "id": id, "error": body})

@@ -14,6 +14,11 @@ from teamnb.store.transaction import Tx
 
 ROSTER_CHANGES = frozenset({"member_added", "member_updated", "member_removed", "member_left", "room_model_set"})
 
+# A timed wait that began after the present shows that the clock was put back. It ends, or it would last that long too.
+_WAIT_BEGAN = "coalesce((SELECT time FROM events WHERE id = event), created)"
+_LAST_WAIT_BEGAN = f"SELECT {_WAIT_BEGAN} FROM tasks WHERE not_before IS NOT NULL ORDER BY not_before DESC LIMIT 1"
+_CLOCK_SLACK = 5
+
 
 class Outlook(NamedTuple):
     """What a controller needs to know between transactions."""
@@ -29,18 +34,22 @@ class Outlook(NamedTuple):
 @operation(Access.HOLDER)
 def holder_renew(tx: Tx) -> None:
     """The heartbeat. A late one still counts if nobody has reclaimed the runs."""
-    tx.write("UPDATE holders SET expires = ? WHERE id = ?", tx.now + tx.settings.lease, tx.holder.id)
+    renew(tx, tx.holder.id)
+
+
+def renew(tx: Tx, holder: str) -> None:
+    tx.write("UPDATE holders SET expires = ?1 + ?2, lease = ?2 WHERE id = ?3", tx.now, tx.settings.lease, holder)
+
+
+def register(tx: Tx, holder: str) -> None:
+    machine, lease = "" if tx.holder.remote else socket.gethostname(), tx.settings.lease
+    tx.write("INSERT OR REPLACE INTO holders VALUES (?, ?, ?, ?)", holder, machine, tx.now + lease, lease)
 
 
 @operation(Access.HOLDER)
 def holder_hold(tx: Tx, members: list[int]) -> int:
     """Say which members this process can and will run. Returns the number of holds of all processes."""
-    tx.write(
-        "INSERT OR REPLACE INTO holders VALUES (?, ?, ?)",
-        tx.holder.id,
-        "" if tx.holder.remote else socket.gethostname(),
-        tx.now + tx.settings.lease,
-    )
+    register(tx, tx.holder.id)
     held = set(tx.values("SELECT member FROM holds WHERE holder = ?", tx.holder.id))
     for member in held.difference(members):
         tx.write("DELETE FROM holds WHERE member = ? AND holder = ?", member, tx.holder.id)
@@ -56,10 +65,10 @@ def holder_hold(tx: Tx, members: list[int]) -> int:
 @operation(Access.HOLDER)
 def holder_leave(tx: Tx) -> None:
     """A clean shutdown: its runs go back to their inboxes and cost no attempt."""
-    _release(tx, tx.holder.id, Ending("shutdown"))
+    release(tx, tx.holder.id, Ending("shutdown"))
 
 
-def _release(tx: Tx, holder: str, ending: Ending) -> None:
+def release(tx: Tx, holder: str, ending: Ending) -> None:
     for run in runs.live_runs(tx, "holder = ?", holder):
         runs.finish(tx, run, ending)
     tx.woken.update(dict.fromkeys(tx.values("SELECT member FROM holds WHERE holder = ?", holder)))
@@ -69,10 +78,12 @@ def _release(tx: Tx, holder: str, ending: Ending) -> None:
 
 def _lost_holders(tx: Tx) -> dict[str, str]:
     lost = {}
-    for id, machine, expires in tx.all("SELECT id, machine, expires FROM holders WHERE id != ?", tx.holder.id):
+    others = tx.all("SELECT id, machine, expires, lease FROM holders WHERE id != ?", tx.holder.id)
+    silent = tx.holder.vigil.silent({id: (expires, lease) for id, _, expires, lease in others}, tx.now)
+    for id, machine, *_ in others:
         if machine == socket.gethostname() and has_died(tx.home, id):
             lost[id] = "The process that held this run died."
-        elif expires < tx.now:
+        elif id in silent:
             lost[id] = "The process that held this run stopped renewing its lease."
     return lost
 
@@ -85,6 +96,8 @@ def hub_outlook(tx: Tx, seen: int) -> Outlook:
         " (SELECT min(expires) FROM requests WHERE state = 'open' AND expires IS NOT NULL)",
         tx.holder.id,
     )
+    if (tx.value(_LAST_WAIT_BEGAN) or 0) > tx.now + _CLOCK_SLACK:
+        deadlines.append(tx.now)
     deadline = min((each for each in deadlines if each is not None), default=None)
     since = "SELECT 1 FROM events WHERE id > ? AND kind IN (SELECT value FROM json_each(?))"
     changed = seen > 0 and last_event > seen and tx.one(since, seen, json.dumps(list(ROSTER_CHANGES)))
@@ -120,8 +133,9 @@ def runs_ended(tx: Tx, ids: list[int]) -> list[int]:
 def hub_sweep(tx: Tx) -> None:
     """Reclaim the runs of lost holders, and end the backoffs, timed waits and proposals that are due."""
     for holder, why in _lost_holders(tx).items():
-        _release(tx, holder, Ending("lease_lost", why))
-    for task in rows.tasks(tx, "not_before <= ?", tx.now):
+        release(tx, holder, Ending("lease_lost", why))
+    due = f"not_before IS NOT NULL AND (not_before <= ? OR {_WAIT_BEGAN} > ?)"
+    for task in rows.tasks(tx, due, tx.now, tx.now + _CLOCK_SLACK):
         if task.state == "waiting":
             move(tx, task, "queued", task.event)
         else:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 
-from teamnb.agents.performing import perform
 from teamnb.agents.scene import Stage, ending_for
-from teamnb.domain.errors import StoreError, TeamError
+from teamnb.domain.errors import DiskError, StoreError, TeamError
 from teamnb.domain.records import Claim, Ending
 from teamnb.operations import dispatch, runs
 from teamnb.operations.channel import Channel
 from teamnb.runtime.background import Background
+from teamnb.runtime.executor import Executor
 from teamnb.runtime.keeper import Keeper
 from teamnb.runtime.waits import Waits
 from teamnb.store.transaction import Tx
@@ -29,7 +29,7 @@ class Controller:
 
     def __init__(self, stage: Stage) -> None:
         self.stage, self._store = stage, stage.channel.store
-        self.keeper, self.waits = Keeper(self), Waits()
+        self.keeper, self.waits, self.executor = Keeper(self), Waits(), Executor()
         self._background = Background(self._main)
         self._loop, self.start, self.soon = self._background.loop, self._background.start, self._background.soon
         # Each is called after a commit, with the transaction, or with None when something else may have changed.
@@ -76,11 +76,17 @@ class Controller:
         # A member that blocks the loop must not keep this process's runs from being handed back.
         with suppress(TeamError):
             self.keeper.leave()
+        self.executor.close()
 
     def fail(self, error: BaseException) -> None:
         """Nothing prints from the background: a fault there is raised by the next wait."""
         self.crash = error
         self.notify(None)
+
+    def forget_disk_fault(self) -> None:
+        """What the disk refused is tried again, so if the fault is still there, it will be raised anew."""
+        if isinstance(self.crash, DiskError):
+            self.crash = None
 
     def raise_crash(self) -> None:
         crash, self.crash = self.crash, None
@@ -215,7 +221,8 @@ class Controller:
                 self.keeper.refresh()
                 ending: Ending | None = Ending("shutdown")
             else:
-                ending = await perform(self.stage, claim if member is claim.member else claim._replace(member=member))
+                vetted = claim if member is claim.member else claim._replace(member=member)
+                ending = await self.executor.perform(self.stage, vetted)
         except (asyncio.CancelledError, GeneratorExit) as error:
             if claim.run not in self.running or self._stopping.is_set():
                 raise

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Unpack
 
-from teamnb.agents import connections
 from teamnb.api.agent import Agent, Member, Named
 from teamnb.api.arguments import name_of
 from teamnb.api.defining import Options, define
@@ -56,9 +55,9 @@ class Team(RoomBase):
             member = self._call(members.member_seat, name.name, role, leader)
             engine.controller.keeper.changed(self._seat.id)
             return Member(self._seat, member.id)
-        held_as = f"{self._seat.id}/{names.fold(names.clean(name, 'member'))}"
+        held_as = self._call(members.member_held_as, names.clean(name, "member"))
         spec, code, connection = define(
-            engine.store.settings,
+            engine,
             held_as,
             instructions,
             model,
@@ -112,9 +111,8 @@ class Team(RoomBase):
     ) -> None:
         """Have every model member use this model from its next run on. With None, each has its own again."""
         engine = self._seat.engine
-        spec, connection = (
-            (None, None) if model is None else connections.connect(model, base_url, api_key, price, str(self._seat.id))
-        )
+        connect, held_as = engine.controller.executor.connect, str(self._seat.id)
+        spec, connection = (None, None) if model is None else connect(model, base_url, api_key, price, held_as)
         with engine.outfit.using(connection):
             self._call(rooms.room_use_model, spec)
         engine.controller.keeper.changed(self._seat.id)

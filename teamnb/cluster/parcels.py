@@ -1,0 +1,149 @@
+"""Code from cells, pickled for workers, and the reason when it cannot be."""
+
+import hashlib
+import inspect
+import io
+import pickle
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from teamnb.domain import classes, secrets
+from teamnb.domain.bytecode import is_users, read
+from teamnb.domain.errors import InvalidError, SetupError
+
+# cloudpickle's list of the modules to send whole is one for the process.
+_packing = threading.Lock()
+_DEEPEST = 8
+
+
+class Parcel(NamedTuple):
+    digest: str
+    content: bytes
+
+
+class _HoldsKey(Exception):
+    pass
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """With `whole`, the user's own modules go as they are here, as cells do: a worker may have another version."""
+
+    def __init__(self, file: io.BytesIO, whole: bool) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.whole = whole
+        self.registered: list[ModuleType] = []
+        self.classes: list[type] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, type | FunctionType | ModuleType):
+            return NotImplemented
+        name = value.__name__ if isinstance(value, ModuleType) else value.__module__
+        module = sys.modules.get(name)
+        own = is_users(name, getattr(module, "__file__", None))
+        has_source = str(getattr(module, "__file__", "")).endswith(".py")
+        if own and self.whole and module and has_source and name not in cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(module)
+            self.registered.append(module)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and own:
+            self.classes.append(value)
+            if reduced is not NotImplemented and getattr(value, "__pydantic_complete__", False):
+                # It holds every local variable of the function that defined the class.
+                reduced[2][0]["__pydantic_parent_namespace__"] = None
+        return reduced
+
+
+def _dumps(value: object, whole: bool) -> bytes:
+    pickler = _Pickler(file := io.BytesIO(), whole)
+    with _packing:
+        try:
+            pickler.dump((value, pickler.classes))
+        finally:
+            for module in pickler.registered:
+                cloudpickle.unregister_pickle_by_value(module)
+    content = file.getvalue()
+    if any(key.encode() in content for key in secrets.known):
+        raise _HoldsKey
+    return content
+
+
+def _pickled(value: object) -> bytes:
+    """A module that keeps a client or a key is left for each worker to import."""
+    with suppress(Exception):
+        return _dumps(value, whole=True)
+    return _dumps(value, whole=False)
+
+
+def pack(value: object, what: str) -> Parcel:
+    """`what` begins the error, as in "The tool 'search'"."""
+    try:
+        content = _pickled(value)
+    except Exception as error:
+        raise InvalidError(secrets.redact(f"{what} cannot be sent to the workers: {_why(value, error)}")) from None
+    return Parcel(hashlib.blake2b(content, digest_size=16).hexdigest(), content)
+
+
+def unpack(content: bytes) -> Any:
+    try:
+        value, defined = pickle.loads(content)
+    except Exception as error:
+        raise SetupError(
+            f"A worker could not load code from the hub: {type(error).__name__}: {error}. "
+            "Give the workers the hub's Python and packages."
+        ) from None
+    for each in defined:
+        classes.remember(each)
+    return value
+
+
+def _why(value: object, error: Exception) -> str:
+    path: list[str] = []
+    seen = {id(value)}
+    while len(path) < _DEEPEST and (found := next(_failing_parts(value, seen), None)):
+        name, value, error = found
+        path.append(name)
+    named = " -> ".join(filter(None, path))
+    where = f"it reaches `{named}`, which" if named else "it"
+    if isinstance(error, _HoldsKey):
+        return f"{where} holds a key. Read it from os.environ inside the function: workers use their own."
+    return (
+        f"{where} is a {type(value).__name__}, and cannot be pickled ({error}). "
+        "Create it inside the function, or in a module that the workers can import."
+    )
+
+
+def _failing_parts(value: Any, seen: set[int]) -> Iterator[tuple[str, object, Exception]]:
+    for name, part in _parts(value):
+        if id(part) not in seen:
+            seen.add(id(part))
+            try:
+                _pickled(part)
+            except Exception as error:
+                yield name, part, error
+
+
+def _parts(value: Any) -> list[tuple[str, object]]:
+    """What something holds, by the user's names for it. Our own wrappers are passed through with no name."""
+    if isinstance(value, FunctionType):
+        found = {name: value.__globals__[name] for name in read(value.__code__).globals if name in value.__globals__}
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            with suppress(ValueError):  # An empty cell.
+                found[name] = cell.cell_contents
+        parameters = inspect.signature(value, follow_wrapped=False).parameters
+        found |= {name: each.default for name, each in parameters.items()}
+        own = is_users(value.__module__, value.__globals__.get("__file__"))
+        return [(name * own, part) for name, part in found.items()]
+    if isinstance(value, dict | list | tuple):
+        return [("", each) for each in (value.values() if isinstance(value, dict) else value)]
+    if inspect.ismethod(value):
+        return [("self", value.__self__), ("", value.__func__)]
+    kind = value if isinstance(value, type) else type(value)
+    if not is_users(kind.__module__, getattr(sys.modules.get(kind.__module__), "__file__", None)):
+        return []
+    return [*getattr(value, "__dict__", {}).items(), ("", kind)]

@@ -1,0 +1,28 @@
+"""Where runs are carried out. This one uses the controller's own loop, which can run any code and any model."""
+
+from typing import Any
+
+from teamnb.agents import connections
+from teamnb.agents.code import Code
+from teamnb.agents.connections import Connection
+from teamnb.agents.contracts import Contract
+from teamnb.agents.performing import perform
+from teamnb.agents.scene import Stage
+from teamnb.domain.records import Claim, Ending, ModelSpec
+
+
+class Executor:
+    def connect(
+        self, model: Any, base_url: str | None, api_key: Any, price: tuple[float, float] | None, held_as: str
+    ) -> tuple[ModelSpec, Connection | None]:
+        """Check a user's choice of model."""
+        return connections.connect(model, base_url, api_key, price, held_as)
+
+    def check(self, given: Code | Contract) -> None:
+        """Refuse, before anything is stored, code that could not be run."""
+
+    async def perform(self, stage: Stage, claim: Claim) -> Ending | None:
+        return await perform(stage, claim)
+
+    def close(self) -> None:
+        """Called once the controller has stopped, while the store is still open."""
