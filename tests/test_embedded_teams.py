@@ -74,11 +74,8 @@ def test_a_model_file_of_ones_own_is_made_to_report(room):
 
 def test_a_leader_asks_its_members_and_its_plan_can_be_reviewed(room):
     room.add("pricer", "Use your tool.", tools=[get_price], description="Knows what each product costs.")
-    room.add(
-        "store keeper",
-        run=lambda turn: "There are 13 desks in stock.",
-        description="Knows how many of each product are in stock.",
-    )
+    about = "Knows how many of each product are in stock."
+    room.add("store keeper", run=lambda turn: "There are 13 desks in stock.", description=about)
     job = room.lead("Find the price of a desk and how many desks are in stock.", review=True)
     assert room.wait().reason == "needs_you"
     (plan,) = room.requests()

@@ -17,6 +17,9 @@ from teamnb.operations.briefing import NEWS
 
 # Without this, it answers from the first result alone.
 _USE_ALL = "Summarise all the results."
+_RESULT_HEADING = re.compile(r'\n\nResult of "(.{1,200}?)", from [^\n]+:\n', re.DOTALL)
+# The words from which a result is taken to say what it is about.
+_SENTENCE = 4
 
 
 def tool_for(member: str) -> str:
@@ -51,9 +54,20 @@ def plain(entries: list[Entry]) -> Iterator[Entry]:
 def _prompt(entry: Entry) -> Iterator[Entry]:
     goal = [line for line in (entry.data.get("digest") or "").splitlines() if line.startswith("Goal: ")]
     text = entry.text.partition(NEWS)[0].strip() if entry.data.get("news") else entry.text
+    text = _in_one_paragraph(text) if entry.data.get("opening") else text
     said = {part: entry.data.get(part) for part in ("aside", "history")}
     if text:
         yield entry._replace(text="\n\n".join([*goal, text]), data=said)
+
+
+def _in_one_paragraph(opening: str) -> str:
+    """Of several prerequisites' results under their own headings, it reads only the first."""
+    task, *rest = _RESULT_HEADING.split(opening)
+    results = list(zip(rest[::2], rest[1::2], strict=True))
+    if len(results) < 2:
+        return opening
+    told = [result if len(result.split()) >= _SENTENCE else f"{asked}: {result}." for asked, result in results]
+    return f"{task}\n\nResults:\n{' '.join(told)}"
 
 
 def _answer(entry: Entry, calls: list[ToolCallPart]) -> Iterator[Entry]:
