@@ -4,13 +4,14 @@ PYTHON ?= python3
 # Commands that tests and notebooks start must come from the same environment.
 ACTIVATED = PATH="$(CURDIR)/.venv/bin:$$PATH"
 
-.PHONY: help demo test lab bench
+.PHONY: help demo test lab notebooks bench
 
 help:
-	@echo "make demo    run a small team on the embedded model"
-	@echo "make test    lint, check types and layers, and run every test"
-	@echo "make lab     open the example notebooks in JupyterLab"
-	@echo "make bench   run the benchmarks"
+	@echo "make demo       run a small team on the embedded model"
+	@echo "make test       lint, check types and layers, and run every test"
+	@echo "make lab        open the example notebooks in JupyterLab"
+	@echo "make notebooks  record and run the example notebooks again"
+	@echo "make bench      run the benchmarks"
 
 demo: .venv-demo/installed
 	.venv-demo/bin/teamnb demo
@@ -25,6 +26,9 @@ test: .venv/installed
 
 lab: .venv/installed
 	$(ACTIVATED) jupyter lab notebooks
+
+notebooks: .venv/installed
+	$(ACTIVATED) python notebooks/build.py
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks

@@ -46,6 +46,9 @@ def record(notebook: nbformat.NotebookNode, target: Path) -> None:
         if target.is_dir():
             shutil.rmtree(target)
         shutil.move(made, target)
+        # An export is private to its maker, and these are for everyone.
+        for file in target.iterdir() if target.is_dir() else [target]:
+            file.chmod(0o644)
 
 
 def tidy(notebook: nbformat.NotebookNode) -> None:
