@@ -12,7 +12,6 @@ from typing import IO, Any, cast
 import acp
 from acp import schema
 
-from teamnb.agents import tether
 from teamnb.agents.outside import acp_steps
 from teamnb.agents.outside.conversation import Asks, Began, Returned, Said
 from teamnb.agents.outside.door import Door
@@ -35,23 +34,22 @@ logging.getLogger("acp").addHandler(logging.NullHandler())
 
 
 class AcpAgent(Program[Acp]):
-    _process: asyncio.subprocess.Process | None = None
     _connection: Any = None
+    _pipes: tuple[asyncio.BaseTransport, ...] = ()
     _log: IO[bytes] | None = None
     _session = ""
-
-    @property
-    def _alive(self) -> bool:
-        return bool(self._process and self._process.stdout and not self._process.stdout.at_eof())
 
     async def _start(self, door: Door, session: str | None) -> str:
         self._calls: dict[str, dict[str, Any]] = {}
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        pipe, command = asyncio.subprocess.PIPE, tether.tied(list(self.kind.command))
-        self._process = await asyncio.create_subprocess_exec(
-            *command, stdin=pipe, stdout=pipe, stderr=self._log, **self._options(self.kind.env)
-        )
-        self._connection = acp.connect_to_agent(cast(Any, self), self._process.stdin, self._process.stdout)
+        process = self._spawn(list(self.kind.command), self.kind.env, self.folder, stderr=self._log)
+        loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
+        incoming, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), process.stdout)
+        self._pipes = (incoming,)
+        outgoing, flow = await loop.connect_write_pipe(asyncio.streams.FlowControlMixin, process.stdin)
+        self._pipes = (incoming, outgoing)
+        writer = asyncio.StreamWriter(outgoing, flow, None, loop)
+        self._connection = acp.connect_to_agent(cast(Any, self), writer, reader)
         try:
             async with asyncio.timeout(START_SECONDS):
                 self._session = await self._open_session(door, session)
@@ -81,7 +79,9 @@ class AcpAgent(Program[Acp]):
     async def _converse(self, text: str) -> None:
         self._calls.clear()
         try:
-            response = await self._connection.prompt(session_id=self._session, prompt=[acp.text_block(text)])
+            # Agents run a prompt that begins with a sign, such as "/logout", as a command of their own.
+            block = schema.TextContentBlock(type="text", text=text if text[:1].isalnum() else f"From the room:\n{text}")
+            response = await self._connection.prompt(session_id=self._session, prompt=[block])
         except (acp.RequestError, ConnectionError, ValueError) as error:
             raise await self._failure(error, "provider_error", "failed") from None
         if response.stop_reason != "end_turn":
@@ -93,9 +93,12 @@ class AcpAgent(Program[Acp]):
             problem += f" {json.dumps(error.data)}" * bool(error.data)
             if error.code == _AUTH_REQUIRED:
                 reason, fix = "provider_account", "Sign in with the agent's own command, or give its key in env=."
-        elif isinstance(error, ConnectionError) and self._process:
+        elif isinstance(error, ConnectionError):
             with suppress(TimeoutError):  # Its exit status is the last thing to reach the log.
-                await asyncio.wait_for(self._process.wait(), 1)
+                async with asyncio.timeout(2):
+                    while self._alive:
+                        await asyncio.sleep(0.02)
+            await super()._kill()
         said = ""
         if self._log:
             self._log.seek(max(os.fstat(self._log.fileno()).st_size - 10_000, 0))
@@ -136,24 +139,19 @@ class AcpAgent(Program[Acp]):
     def _merged(self, update: Any, anew: bool = False) -> dict[str, Any]:
         """An update has only the fields that changed."""
         known = {} if anew else self._calls.get(update.tool_call_id, {})
-        call = self._calls[update.tool_call_id] = known | update.model_dump(mode="json", exclude_none=True)
-        return call
+        self._calls[update.tool_call_id] = known | update.model_dump(mode="json", exclude_none=True)
+        return self._calls[update.tool_call_id]
 
     async def _cancel(self) -> None:
         with suppress(ConnectionError):
             await self._connection.cancel(session_id=self._session)
 
     async def _kill(self) -> None:
-        process, connection, log = self._process, self._connection, self._log
-        self._process = self._connection = self._log = None
-        if process and process.returncode is None:
-            tether.cut(process.pid)
-        if log:
-            log.close()
+        await super()._kill()
+        connection, opened = self._connection, (*self._pipes, self._log)
+        self._connection, self._pipes, self._log = None, (), None
+        for each in filter(None, opened):
+            each.close()
         if connection:
             with suppress(Exception):  # Its pipes are broken.
                 await connection.close()
-        if process and process.stdin:
-            process.stdin.close()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), 1)

@@ -15,9 +15,19 @@ _FROM_THE_ROOM = re.compile(rf"(?:Tool: )?(?:mcp(?:__|[_.]))?{NAME}(?:__|[_./])(
 
 def is_the_rooms(call: dict[str, Any], offers: list[Offer]) -> bool:
     """The whole name must match, and the kind: the title of a shell command is whatever the model wrote."""
+    if origin := _origin(call):
+        return bool(origin.get("server_name") == NAME)
     match = _FROM_THE_ROOM.fullmatch(call.get("name") or call.get("title", ""))
     tool = match and (match[1] or match[2])
     return call.get("kind", "other") == "other" and any(offer.definition.name == tool for offer in offers)
+
+
+def _origin(call: dict[str, Any]) -> dict[str, Any] | None:
+    """Gemini CLI names the server in an extension."""
+    match call.get("field_meta"):
+        case {"gemini-cli": {"mcp": dict() as origin}}:
+            return origin
+    return None
 
 
 def step_of(call: dict[str, Any]) -> Step:

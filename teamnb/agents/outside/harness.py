@@ -13,7 +13,7 @@ from deepseek_harness import DeepSeekHarness, Notification, RunResult, Session
 from deepseek_harness.errors import HarnessError, JsonRpcError
 from deepseek_harness_runtime import resolve_bundled_launch_args
 
-from teamnb.agents import tether, threads
+from teamnb.agents import threads
 from teamnb.agents.offers import Offer
 from teamnb.agents.outside.conversation import Began, Event, Returned, Said, Step
 from teamnb.agents.outside.door import Door
@@ -39,7 +39,6 @@ _DAY_MS = 86_400_000
 
 class HarnessAgent(Program[Harness]):
     with_workspace = True
-    _process: "subprocess.Popen[str] | None" = None
 
     def __init__(self, kind: Harness, needs: Needs, offers: list[Offer]) -> None:
         super().__init__(kind, needs, offers)
@@ -47,10 +46,6 @@ class HarnessAgent(Program[Harness]):
         self._epoch = needs.stage.channel.store.home / "harness" / str(key.member) / str(key.epoch)
         self._home = self._epoch / str(key.row)
         self._steps: dict[str, Step] = {}
-
-    @property
-    def _alive(self) -> bool:
-        return self._process is not None and self._process.poll() is None
 
     async def _start(self, door: Door, session: str | None) -> str:
         kind = self.kind
@@ -68,7 +63,7 @@ class HarnessAgent(Program[Harness]):
             self._session: Session = await threads.in_thread(lambda: _open(harness, session))
         except (HarnessError, TimeoutError) as error:
             raise Halt("error", f"DeepSeek Harness did not start: {clean(str(error))[:3000]}") from None
-        return self._session.id
+        return str(self._session.id)
 
     def _prepare(self, door: Door) -> Path:
         """Make its home folder, without the conversations from before the room was cleared, and its patch."""
@@ -76,8 +71,8 @@ class HarnessAgent(Program[Harness]):
             folder.mkdir(mode=0o700, exist_ok=True)
         for earlier in set(self._epoch.parent.iterdir()) - {self._epoch}:
             shutil.rmtree(earlier, ignore_errors=True)
-        server = {"serverName": NAME, "transport": "stdio", "command": door.command[0], "args": door.command[1:]}
-        server |= {"env": door.env, "failOnStartupError": True, "toolCallTimeoutMs": _DAY_MS}
+        server: dict[str, Any] = {"serverName": NAME, "transport": "stdio", "command": door.command[0]}
+        server |= {"args": door.command[1:], "env": door.env, "failOnStartupError": True, "toolCallTimeoutMs": _DAY_MS}
         rows: list[Any] = [{"id": row, "disabled": True} for row in _OFF]
         rows.append({"insert": [{"id": NAME, "name": "@deepseek-ai/dsh-mcp-client", "config": server}]})
         write_atomically(self._home / "room.patch.yml", json.dumps(rows, ensure_ascii=False).encode())
@@ -91,12 +86,9 @@ class HarnessAgent(Program[Harness]):
         command = [*resolve_bundled_launch_args("exe"), "--profile", _PROFILE]
         command += [word for patch in patches for word in ("--patch", str(patch))]
         # It reads a .env file from the folder that it starts in, which must not be one that the agent can write to.
-        options = self._options(self.kind.env | {"DSH_HOME": str(self._home)}) | {"cwd": self._home}
-        pipe = subprocess.PIPE
-        self._process = subprocess.Popen(
-            tether.tied(command), stdin=pipe, stdout=pipe, stderr=pipe, encoding="utf-8", errors="replace", **options
-        )
-        harness.client._proc = self._process
+        env = self.kind.env | {"DSH_HOME": str(self._home)}
+        streams = {"stderr": subprocess.PIPE, "encoding": "utf-8", "errors": "replace"}
+        harness.client._proc = self._spawn(command, env, self._home, **streams)
         harness.client._start_reader_thread()
         harness.client._start_stderr_thread()
 
@@ -126,7 +118,8 @@ class HarnessAgent(Program[Harness]):
         if kind == "tool/call" and not data["name"].startswith(f"mcp__{NAME}__"):
             step = self._steps[data["callId"]] = Step(data["callId"], data["name"], {"input": data["arguments"]})
             return Began(step)
-        if kind == "tool/result" and (step := self._steps.pop(data["message"]["toolCallId"], None)):
+        if kind == "tool/result" and data["message"]["toolCallId"] in self._steps:
+            step = self._steps.pop(data["message"]["toolCallId"])
             return Returned(step, _text_in(data["message"]["content"]), bool(data["message"].get("isError")))
         return Said("")
 
@@ -135,11 +128,9 @@ class HarnessAgent(Program[Harness]):
         await self._kill()
 
     async def _kill(self) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        await super()._kill()
         if process and process.stdin:
-            if process.poll() is None:
-                tether.cut(process.pid)
-                process.wait()
             with suppress(OSError):
                 process.stdin.close()
 

@@ -5,9 +5,11 @@ import shlex
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from teamnb.agents import threads
 from teamnb.agents.code import Outside
 from teamnb.domain import secrets
 from teamnb.domain.errors import InvalidError, SetupError
@@ -17,6 +19,11 @@ from teamnb.domain.records import Claim, Ending
 
 if TYPE_CHECKING:
     from teamnb.agents.scene import Stage
+
+
+async def _load(module: str) -> None:
+    """The first import takes seconds, in which the loop has to go on with other runs and with a stop."""
+    await threads.in_thread(lambda: import_module(f"{__package__}.{module}"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +36,7 @@ class Acp(Outside):
         return ("acp", *self.command)
 
     async def perform(self, stage: "Stage", claim: Claim) -> Ending | None:
+        await _load("acp_agent")
         from teamnb.agents.outside import acp_agent, program
 
         return await program.perform(stage, claim, self, acp_agent.AcpAgent)
@@ -50,6 +58,7 @@ class Harness(Outside):
         return ("dsh", self.model, self.env.get("DEEPSEEK_BASE_URL"), self.reasoning, self.max_tokens, *self.patches)
 
     async def perform(self, stage: "Stage", claim: Claim) -> Ending | None:
+        await _load("harness")
         from teamnb.agents.outside import harness, program
 
         return await program.perform(stage, claim, self, harness.HarnessAgent)
@@ -81,7 +90,7 @@ def acp(command: str | Sequence[str | os.PathLike[str]], *, env: Mapping[str, st
     """
     require_extra("mcp", "teamnb.acp", "acp", "mcp")
     try:
-        words = shlex.split(command, posix=os.name != "nt") if isinstance(command, str) else [*map(os.fspath, command)]
+        words = shlex.split(command) if isinstance(command, str) else [os.fsdecode(each) for each in command]
     except (TypeError, ValueError) as error:
         raise InvalidError(f"The command cannot be read ({error}). Give a line of text or a list of words.") from None
     given = _variables(env)

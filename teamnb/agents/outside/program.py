@@ -1,7 +1,9 @@
 """An outside agent that the room starts: one process for each live context, tied to this one."""
 
 import asyncio
+import subprocess
 from abc import abstractmethod
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from teamnb.agents import guide, tether, workspace
@@ -35,6 +37,7 @@ class Program(Conversation, Generic[K]):
         self._door: Door | None = None
         self._turn: asyncio.Task[None] | None = None
         self._winding_down: asyncio.Task[None] | None = None
+        self._process: subprocess.Popen[Any] | None = None
         self._ready = False
 
     @abstractmethod
@@ -48,16 +51,22 @@ class Program(Conversation, Generic[K]):
     @abstractmethod
     async def _cancel(self) -> None: ...
 
-    @abstractmethod
-    async def _kill(self) -> None: ...
-
     @property
-    @abstractmethod
-    def _alive(self) -> bool: ...
+    def _alive(self) -> bool:
+        return self._process is not None and self._process.poll() is None
 
-    def _options(self, env: dict[str, str]) -> dict[str, Any]:
-        """How the process is started: in a session of its own, so that interrupting a cell does not reach it."""
-        return {"cwd": self.folder, "env": tether.inherited() | env, "start_new_session": True}
+    def _spawn(self, command: list[str], env: dict[str, str], folder: Path, **options: Any) -> "subprocess.Popen[Any]":
+        """In a session of its own, so that interrupting a cell does not reach it."""
+        options |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+        self._process = subprocess.Popen(tether.tied(command), env=tether.inherited() | env, cwd=folder, **options)
+        return self._process
+
+    async def _kill(self) -> None:
+        """This does not wait on the loop, so a cancellation cannot leave it half done."""
+        process, self._process = self._process, None
+        if process and process.poll() is None:
+            tether.cut(process.pid)
+            process.wait()
 
     async def offered(self) -> list[Offer]:
         return self.offers

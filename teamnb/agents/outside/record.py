@@ -12,6 +12,7 @@ from teamnb.agents.toolbox import Needs
 from teamnb.domain import secrets, values
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import Entry, ToolCallRow
+from teamnb.domain.states import ToolState
 from teamnb.operations import contexts, conversations
 from teamnb.operations.contexts import Position
 
@@ -110,7 +111,8 @@ class Record:
         row = self._channel.call(conversations.step_read, call)
         output = excerpt(clean(event.output), self._channel.store.settings.max_result_chars)
         entry = self._entry(row.provider_id, row.tool, row.arguments)
-        shown, state = excerpt(output, self._needs.limit), "failed" if event.failed else "completed"
+        shown = excerpt(output, self._needs.limit)
+        state: ToolState = "failed" if event.failed else "completed"
         self._channel.call(conversations.step_close, call, state, shown, values.encode(output), entry)
 
     @staticmethod

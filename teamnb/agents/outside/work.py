@@ -124,7 +124,7 @@ class Work:
             case Began(step) if step.id not in steps:
                 steps[step.id] = self._record.began(step)
             case Returned(step):
-                self._record.returned(steps.pop(step.id, None) or self._record.began(step), event)
+                self._record.returned(steps.pop(step.id, 0) or self._record.began(step), event)
             case Asks(step):
                 steps[step.id] = self._record.asks(step, steps.get(step.id))
                 self._decide(steps[step.id], event)
