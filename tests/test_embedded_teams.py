@@ -1,13 +1,16 @@
 """Teams on the real embedded model."""
 
+import re
 import subprocess
 import sys
 from typing import Any, Literal
 
+import pytest
 from pydantic import BaseModel, Field
 
 from teamnb import demo
 from teamnb.agents.embedded import prepare
+from teamnb.agents.small import grammar, view
 
 
 def get_price(product: str) -> str:
@@ -57,9 +60,10 @@ def test_a_nested_output_takes_one_call_and_prints_nothing(room, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_failed_tool_is_never_reported_as_a_result(room):
+@pytest.mark.parametrize("output", [int, str])
+def test_a_failed_tool_is_never_reported_as_a_result(room, output):
     room.add("pricer", "Use your tool.", tools=[broken_price])
-    task = room.assign("What does a lamp cost?", to="pricer", output=int)
+    task = room.assign("What does a lamp cost?", to="pricer", output=output)
     assert room.wait().reason == "needs_you"
     assert task.state == "needs_help"
 
@@ -93,6 +97,26 @@ def test_a_leader_with_nobody_to_ask_says_so(room):
     assert room.wait().reason == "needs_you"
     assert "room.add" in job.reason
     assert room.frames.calls().empty
+
+
+def test_results_too_short_to_explain_themselves_keep_their_questions(room):
+    room.add("echo", run=lambda turn: {"Rows": 312, "Gaps": "There are 17 missing values."}[turn.text])
+    room.add("writer", max_tokens=1)
+    room.assign("Summarise.", to="writer", after=[room.assign(text, to="echo") for text in ("Rows", "Gaps")])
+    room.wait()
+    sent = room.frames.sent(room.frames.calls().id[0])
+    assert list(sent.messages.text) == ["Summarise.\n\nResults:\nRows: 312. There are 17 missing values."]
+
+
+def test_every_member_gets_a_legal_tool_name_of_its_own():
+    tools = {view.tool_for(name) for name in ("a b", "a-b", "a_b", "a.b", "研究员", "作家", "x" * 80)}
+    assert len(tools) == 7
+    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool) for tool in tools)
+
+
+def test_a_field_called_pattern_survives_the_removal_of_patterns():
+    schema = {"properties": {"pattern": {"type": "string", "pattern": "^a"}, "any": True}}
+    assert grammar.usable(schema) == {"properties": {"pattern": {"type": "string"}, "any": {}}}
 
 
 def test_the_demo_runs_afresh_and_leaves_nothing(tmp_path, home):

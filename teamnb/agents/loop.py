@@ -139,7 +139,7 @@ class Loop:
 
     async def _close(self, prose: str, closing: bool) -> Ending | None:
         """A task's model has ended in prose. That is a report only if it is a valid `output=` value."""
-        if self.contract.stored and prose:
+        if self.contract.stored and prose and not (self.connection.small and small.fell_short(self.channel)):
             with suppress(Rejected):
                 stored = await self.dispatcher.accept(self.contract.parse(prose), None)
                 return Ending("completed", stored) if stored else None

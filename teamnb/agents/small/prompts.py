@@ -21,7 +21,7 @@ from teamnb.operations.small import small_footing
 CLOSING = "Now call task_report."
 CLOSING_WITH_OUTPUT = "Now give the result as JSON."
 
-# Given a name or a part to play, it often refuses the task.
+# Given a name or a part to play, it sometimes refuses the task.
 _WORKER = "You are a helpful assistant."
 _LEADER = "You lead a team. Ask its members."
 _QUESTION = {"type": "object", "properties": {"question": {"type": "string"}}, "required": ["question"]}
@@ -60,6 +60,11 @@ def next_prompt(channel: Channel, usual: Prompt, entries: list[Entry], output: g
         told = f"{prompt.instructions}\n\nAnswer in JSON, by this schema:\n{json.dumps(form, ensure_ascii=False)}"
         return grammar.reporting(replace(prompt, instructions=told), form)
     return prompt
+
+
+def fell_short(channel: Channel) -> bool:
+    """Whether a tool or a member failed it, so that no answer of its can stand."""
+    return channel.call(small_footing, False).fell_short
 
 
 def _member_tool(name: str, about: str) -> ToolDefinition:
