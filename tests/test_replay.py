@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from PIL import Image
 from pydantic import BaseModel
 from rigs import invariants
 from rigs.models import every_format
@@ -385,6 +386,18 @@ def test_a_leader_is_told_of_trouble_in_the_recorded_batches(room, provider, mod
     room.export("lab.teamnb")
     assert len(live[0]) == (3 if then else 1)
     assert run(elsewhere(), now) == live
+
+
+def test_a_message_with_an_image_replays(room, provider, model, elsewhere):
+    def run(room):
+        room.add("looker", **model)
+        return room.say("What is this?", attach=["dot.png"]).replies()[0].text
+
+    Image.new("RGB", (4, 4)).save("dot.png")
+    provider.script("A dot.")
+    assert (run(room), provider.requests[0].images) == ("A dot.", 1)
+    room.export("lab.teamnb")
+    assert run(elsewhere()) == "A dot."
 
 
 def test_at_the_recorded_pace_an_answer_streams(room, elsewhere):

@@ -67,7 +67,8 @@ def work_in(tx: Tx, room: int, after: int) -> list[Work]:
         "SELECT t.id, substr(t.definition, 13), t.replays, t.kind,"
         " (SELECT name FROM members WHERE id = coalesce("
         "   (SELECT member FROM runs WHERE room = t.room AND task = t.id ORDER BY id LIMIT 1), t.member)),"
-        " iif(t.kind = 'notice', '', coalesce(t.text, m.text)), iif(p.kind = 'task', p.text, NULL)"
+        " iif(t.kind = 'notice', '', coalesce(t.text, m.text)),"
+        " iif(p.kind = 'task' AND t.kind != 'notice', p.text, NULL)"
         " FROM tasks t LEFT JOIN messages m ON m.id = t.message LEFT JOIN tasks p ON p.id = t.parent"
         " WHERE t.id > ? AND +t.room IN (SELECT value FROM json_each(?)) ORDER BY t.id",
         *(max(after, room), json.dumps(rows.family(tx, room))),
