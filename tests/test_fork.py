@@ -247,7 +247,7 @@ def test_every_whole_number_column_is_known_to_be_a_link_or_not(room):
     plain = {
         *("attempt", "attempts", "pending", "resuming", "isolated", "authority", "reassigned", "review", "replaced"),
         *("rejections", "epoch", "guided", "told", "retried", "replayed", "relays", "delegated", "auto_execute"),
-        *("tokens", "other_runs", "direct", "replays", "forked_from", "forked_at", "budget_runs"),
+        *("tokens", "other_runs", "direct", "replays", "forked_from", "forked_at", "budget_runs", "is_row"),
     }
     links = renumbering.LINKS | renumbering.LOOSE | renumbering.CURSORS | renumbering.ENTRY_LINKS
     query = "SELECT name FROM pragma_table_info(?) WHERE type = 'INTEGER' AND name NOT GLOB '*_tokens'"

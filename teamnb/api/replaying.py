@@ -27,7 +27,7 @@ _players: WeakKeyDictionary[Engine, dict[str, "Player"]] = WeakKeyDictionary()
 def open_replay(engine: Engine, name: str, file: str | os.PathLike[str], pace: object, afresh: bool) -> str:
     """Hold a recording in this process, and return the name of the room that replays it."""
     from teamnb.agents.replay.playing import Player
-    from teamnb.exports.recordings import recording_in
+    from teamnb.exports import recording_in
 
     if not isinstance(pace, Real) or not 0 <= float(pace) < math.inf:
         raise InvalidError(f"pace={pace!r}: give True for the recorded pace, or a multiple of it such as 4.")

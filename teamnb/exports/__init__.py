@@ -4,10 +4,14 @@ import importlib
 import os
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from teamnb.domain.errors import InvalidError, StoreError
 from teamnb.operations.channel import Channel
 from teamnb.store.home import write_atomically
+
+if TYPE_CHECKING:
+    from teamnb.agents.replay.recording import Recording
 
 File = str | os.PathLike[str]
 
@@ -18,6 +22,13 @@ def path_of(path: object, what: str) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise InvalidError(f"{what} takes the path of a file, not {path!r:.100}.")
     return Path(path).expanduser()
+
+
+def recording_in(path: File) -> "Recording":
+    """A `.teamnb` file, opened to be replayed."""
+    from teamnb.exports import recordings
+
+    return recordings.recording_in(path)
 
 
 def export(channel: Channel, path: File) -> Path:
