@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import warnings
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -42,7 +43,10 @@ def from_tool(tool: Tool[Any, Any]) -> Offer:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise InvalidError(f"A tool must return its result, and {tool.name!r} yields. Use `return`.")
     try:
-        described = pydantic_ai.Tool(function, name=tool.name, takes_ctx=False, strict=False)
+        with warnings.catch_warnings():
+            # Return schemas are never sent, so a tool may return anything.
+            warnings.filterwarnings("ignore", message="Could not generate return schema")
+            described = pydantic_ai.Tool(function, name=tool.name, takes_ctx=False, strict=False)
     except (pydantic_ai.UserError, pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:
         cause = str(error).split(". ")[0].strip()
         raise InvalidError(

@@ -1,6 +1,7 @@
 """One run, with all that it can reach, and how it turns into an ending."""
 
 import asyncio
+import re
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from teamnb.domain.previews import excerpt
 from teamnb.domain.records import Actor, Claim, Ending
 from teamnb.operations.channel import Channel
 
+_FOLDER = re.compile(r'(?<=File ")[^"\n]*[/\\]')
 _PACKAGE = str(Path(__file__).parent.parent)
 _DISK_PAUSE = 0.5
 
@@ -76,11 +78,15 @@ def describe(error: BaseException) -> str:
 
 
 def traceback_of(error: BaseException) -> str:
-    """The traceback from the first frame that is not ours, if there is one."""
+    """The traceback from the first frame that is not ours, if there is one.
+
+    Files are named without their folders, since it may be exported, or stored in someone else's hub.
+    """
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next
-    return _storable("".join(traceback.format_exception(type(error), error, frames or error.__traceback__)), 50_000)
+    text = "".join(traceback.format_exception(type(error), error, frames or error.__traceback__))
+    return _storable(_FOLDER.sub("", text), 50_000)
 
 
 def _storable(text: str, limit: int = 10_000) -> str:

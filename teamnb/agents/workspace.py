@@ -109,19 +109,24 @@ def safe_name(name: str) -> str:
     return (f"{stem[:50]}{dot}{suffix[:10]}" if stem else suffix[:50]) or "file"
 
 
-def offer(name: str, needs: "Needs") -> "Offer":
-    from teamnb.agents import offers
+def declared(name: str) -> "Offer":
+    """A workspace tool's name, description and parameters."""
+    from teamnb.agents import offers, python
 
+    return offers.from_signature(python.run_python if name == "run_python" else getattr(_Files, name))
+
+
+def offer(name: str, needs: "Needs") -> "Offer":
     member = needs.claim.member
     assert member.spec
     ask = None if name in _ALLOWED[member.spec.permission] else "approval"
     if name == "run_python":
         from teamnb.agents import python
 
-        return replace(offers.from_signature(python.run_python), invoke=partial(python.invoke, needs), gate=Gate(ask))
+        return replace(declared(name), invoke=partial(python.invoke, needs), gate=Gate(ask))
     files = _Files(needs.stage.channel.store.home, member, needs.limit)
 
     async def invoke(arguments: dict[str, Any]) -> Any:
         return await threads.call(getattr(files, name), **arguments)
 
-    return replace(offers.from_signature(getattr(_Files, name)), invoke=invoke, gate=Gate(ask, repeatable=True))
+    return replace(declared(name), invoke=invoke, gate=Gate(ask, repeatable=True))

@@ -41,7 +41,6 @@ _PRIVATE_COLUMNS = {
 }
 # They mean something only in this home folder.
 _LOCAL = {"holder", "bound_by", "identity", "slot", "trial", "forked_from", "forked_at"}
-_FOLDER_IN_TRACEBACK = re.compile(r'(?<=File ")[^"\n]*[/\\]')
 _PAGE_ROWS, _PAGE_CHARACTERS = 5000, 2**20
 
 
@@ -170,5 +169,4 @@ _REWRITES: dict[tuple[str, str], Any] = {
     ("rooms", "model"): lambda stored: to_json(_model(json.loads(stored))._asdict()),
     ("calls", "model"): replays.portable,
     ("events", "data"): _event_data,
-    ("failures", "traceback"): lambda text: _FOLDER_IN_TRACEBACK.sub("", text),
 }
