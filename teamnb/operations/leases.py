@@ -62,6 +62,16 @@ def holder_hold(tx: Tx, members: list[int]) -> int:
     return int(tx.value("SELECT count(*) FROM holds"))
 
 
+@operation(Access.HOLDER, writes=False)
+def holds_with_work(tx: Tx) -> list[int]:
+    """The members that this process holds and that have something in their inboxes."""
+    return tx.values(
+        "SELECT m.id FROM holds CROSS JOIN members m ON m.id = member WHERE holder = ?"
+        " AND EXISTS (SELECT 1 FROM tasks WHERE room = m.room AND state = 'queued' AND member = m.id)",
+        tx.holder.id,
+    )
+
+
 @operation(Access.HOLDER)
 def holder_leave(tx: Tx) -> None:
     """A clean shutdown: its runs go back to their inboxes and cost no attempt."""

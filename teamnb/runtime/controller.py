@@ -9,7 +9,7 @@ from itertools import islice
 from teamnb.agents.scene import Stage, ending_for
 from teamnb.domain.errors import DiskError, StoreError, TeamError
 from teamnb.domain.records import Claim, Ending
-from teamnb.operations import dispatch, runs
+from teamnb.operations import dispatch, leases, runs
 from teamnb.operations.channel import Channel
 from teamnb.runtime.background import Background
 from teamnb.runtime.executor import Executor
@@ -18,6 +18,8 @@ from teamnb.runtime.waits import Waits
 from teamnb.store.transaction import Tx
 
 _LANES_AT_ONCE = 64
+# The runs that have begun get a turn before more do. If hundreds began at once, their connections would time out.
+_STARTS_AT_ONCE = 16
 _SHUTDOWN_SECONDS = 1.5
 # Work submitted from another thread waits this long, so that a loop of submissions is not slowed by the runs.
 _GATHER_SECONDS = 0.002
@@ -131,8 +133,9 @@ class Controller:
         self.soon(self._tick)
 
     def look_again(self) -> None:
-        """Check every member, since another process may have queued work or let go of it."""
-        self._tick(wake_all=True)
+        """Check every inbox, since another process may have queued work or let go of it."""
+        self._woken.append(self.stage.channel.call(leases.holds_with_work))
+        self._tick()
 
     def abandon(self, run: int) -> None:
         """Stop working on a run that has been ended from outside. Its slot is free at once."""
@@ -161,10 +164,10 @@ class Controller:
             self._tick_due = True
             self._loop.call_soon(self._tick)
 
-    def _tick(self, wake_all: bool = False) -> None:
+    def _tick(self) -> None:
         """Record the runs that have finished and start the next ones, in one transaction."""
         self._tick_due, held = False, self.keeper.held
-        if wake_all or self.behind:
+        if self.behind:
             self._woken.append(sorted(held))
         while self._woken:
             for member in self._woken.popleft():
@@ -172,12 +175,11 @@ class Controller:
         free = self._free_slots() if held else 0
         if self._stopping.is_set() or not (self._finished or (self._ready and free > 0)):
             return
-        # No more lanes can be of use than there are slots, apart from those that turn out to have nothing.
-        offered = list(islice(self._ready, _LANES_AT_ONCE + max(free, 0)))
+        offered, starts = list(islice(self._ready, _LANES_AT_ONCE)), min(free, _STARTS_AT_ONCE)
         try:
             if self.behind:
                 self._settle_one_by_one()
-            claims, lanes = self.stage.channel.call(dispatch.runs_dispatch, self._finished, offered, free)
+            claims, lanes = self.stage.channel.call(dispatch.runs_dispatch, self._finished, offered, starts)
         except Exception as error:
             self.behind = True
             self.fail(error)

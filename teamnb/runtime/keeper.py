@@ -4,6 +4,7 @@ import asyncio
 import math
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -24,6 +25,11 @@ _NEW_WORK = ("task_assigned", "delivery_queued")
 _WORK_AGAIN = ("task_queued", "task_retried", "task_reassigned", "room_resumed")
 
 
+def _embedded_model(member: MemberRow | None) -> str | None:
+    model = member and member.spec and member.spec.model
+    return model.name if model and connections.is_embedded(model.name, model.base_url) else None
+
+
 class Keeper:
     def __init__(self, controller: "Controller") -> None:
         self._controller = controller
@@ -36,7 +42,10 @@ class Keeper:
         # The contracts of completed tasks, while a handle holds them: a fork may run such a task again.
         self.past_contracts: WeakValueDictionary[int, Contract] = WeakValueDictionary()
         self._prepared: set[int] = set()
-        self._stale = False
+        self._held_in: dict[int, list[int]] = {}
+        # Rooms whose members have changed, and rooms with no member to fetch a model or find a key for.
+        self._stale: set[int] = set()
+        self._complete: set[int] = set()
         self._refreshing = threading.RLock()
         self._presence: Presence | None = None
         self._registered = self._left = False
@@ -61,25 +70,27 @@ class Keeper:
         if self._registered and not wanted:
             return
         rooms = [each for room in wanted for each in self._channel.call(leases.rooms_to_run, room)]
+        outlook = self._channel.call(leases.hub_outlook, self._seen) if thorough else None
+        if outlook and (outlook.roster_changed or not outlook.registered):
+            self._stale.update(self.active)
+        if self._stale or not (self._registered and self._complete.issuperset(rooms)):
+            self._prepare(rooms)
+        self._prepared.update(wanted)
+        if outlook:
+            self._sweep_if_due(outlook)
+        self._controller.start()
+
+    def _prepare(self, rooms: list[int]) -> None:
         if not self._controller.in_background:
-            self._fetch_models(self._channel.call(leases.agents_in, rooms))
+            for member in self._channel.call(leases.agents_in, rooms):
+                if model := _embedded_model(self.vetted(member)):
+                    embedded.prepare(model)
         with self._refreshing:
             if not (self._registered or self._store.remote):
                 self._presence = Presence(self._store.home, self._store.holder.id)
             self._registered = True
-            if self._stale or not self.active.issuperset(rooms) or thorough:
-                self.active.update(rooms)
-                self.refresh()
-            self._prepared.update(wanted)
-        if thorough:
-            self._sweep_if_due(self._channel.call(leases.hub_outlook, self._seen))
-        self._controller.start()
-
-    def _fetch_models(self, members: list[MemberRow]) -> None:
-        models = {member.spec.model for member in map(self.vetted, members) if member and member.spec}
-        for model in filter(None, models):
-            if connections.is_embedded(model.name, model.base_url):
-                embedded.prepare(model.name)
+            self.active.update(rooms)
+            self.refresh(rooms)
 
     def vetted(self, member: MemberRow) -> MemberRow | None:
         """A member as this process would run it, or None if it cannot."""
@@ -95,17 +106,27 @@ class Keeper:
         """This process has gained or lost a member's code or key."""
         self._prepared.clear()
         if self.active and (room is None or room in self.active):
-            self.refresh()
+            self.refresh(None if room is None else [room])
 
-    def refresh(self) -> None:
-        """Tell the store which members this process holds."""
+    def refresh(self, rooms: Iterable[int] | None = None) -> None:
+        """Tell the store which members this process holds, having looked again at these rooms, or at all."""
         with self._refreshing:
             if self._left or not self._registered:
                 return
-            self._stale = False
-            members = self._channel.call(leases.agents_in, list(self.active))
-            self.held = frozenset(member.id for member in members if self.vetted(member))
+            wanted = self._stale.union({*self.active, *self._held_in} if rooms is None else rooms)
+            self._stale -= wanted
+            self._complete -= wanted
+            complete = wanted & self.active
+            found: dict[int, list[int]] = {}
+            for member in self._channel.call(leases.agents_in, list(complete)):
+                if vetted := self.vetted(member):
+                    found.setdefault(member.room, []).append(member.id)
+                if not vetted or _embedded_model(vetted):
+                    complete.discard(member.room)
+            self._held_in = {room: ids for room, ids in self._held_in.items() if room not in wanted} | found
+            self.held = frozenset().union(*self._held_in.values())
             self._holds = max(self._holds, self._channel.call(leases.holder_hold, sorted(self.held)))
+            self._complete |= complete
             self._renewed = time.monotonic()
 
     def note(self, tx: Tx) -> None:
@@ -117,12 +138,12 @@ class Keeper:
                 if contract := self._controller.stage.outfit.contracts.pop(event.task or 0, None):
                     self.past_contracts[event.task or 0] = contract
             elif event.kind == "room_destroyed":
-                self._stale = self._registered
+                self._stale.update(self.active)
             elif event.kind in leases.ROSTER_CHANGES:
-                self._stale |= event.room in self.active
+                self._stale.update(self.active & {event.room} if event.room else self.active)
             elif event.room not in self.active and self._is_ours_to_start(tx, event.kind):
                 self.active.add(event.room)
-                self._stale = True
+                self._stale.add(event.room)
         if self._stale or tx.deadline is not None:
             self._controller.soon(self._wake.set)
 
@@ -162,8 +183,10 @@ class Keeper:
         self._seen, self._holds = max(self._seen, outlook.last_event), outlook.holds
         if outlook.roster_changed:
             self._prepared.clear()
-        if self._stale or outlook.roster_changed or not outlook.registered:
+        if outlook.roster_changed or not outlook.registered:
             self.refresh()
+        elif self._stale:
+            self.refresh([])
         if time.monotonic() - self._renewed > self._store.settings.lease / 4:
             self._heartbeat()
         self._sweep_if_due(outlook)
