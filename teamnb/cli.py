@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-import teamnb
+from teamnb.api.hub import default_hub
 from teamnb.api.lookup import find_room, passive_hub
 from teamnb.domain.errors import TeamError
 from teamnb.domain.extras import require_extra
@@ -68,7 +68,7 @@ def serve(
     """Run every room's work, and let members connect, until interrupted."""
     stopped = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopped.set())
-    with teamnb.default_hub(home) as hub:
+    with default_hub(home) as hub:
         for file in load or ():
             sys.path.insert(0, str(file.resolve().parent))
             # Under the name of a notebook's own module, so that its tasks keep their identity.

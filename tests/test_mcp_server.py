@@ -258,7 +258,7 @@ def test_a_client_that_never_polls_goes_offline_and_costs_no_attempt(room, conne
     task = room.assign("Work", to="coder")
     outcome = room.wait()
     assert (outcome.reason, task.state) == ("needs_you", "queued")
-    assert "offline" in outcome.message
+    assert "inbox_wait" in outcome.message
     assert coder("inbox_wait")["attempt"] == 1
 
 

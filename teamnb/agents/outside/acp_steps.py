@@ -41,7 +41,7 @@ def step_of(call: dict[str, Any]) -> Step:
     arguments = {"title": call.get("title"), "input": call.get("raw_input"), "paths": paths, "diffs": diffs}
     return Step(
         call["tool_call_id"],
-        call.get("name") or kind,
+        call.get("name") or (kind == "other" and call.get("title")) or kind,
         {key: value for key, value in arguments.items() if value},
         _LIKE.get(kind, "run_python"),
         paths,
