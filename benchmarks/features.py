@@ -1,7 +1,6 @@
 """Every other feature, on awkward shapes, at one size and at ten times that size, to show how its cost grows."""
 
 import contextlib
-import io
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -19,7 +18,11 @@ _TOO_MUCH, _NOISE_MS = 20, 20
 
 def _laps(scenario: Scenario, size: int, folder: Path) -> Figures:
     lap, limits = Lap(), {"max_delegated_tasks": 10**6, "max_steps": 10**6}
-    with teamnb.Hub(folder / str(size), **limits) as hub, contextlib.redirect_stderr(io.StringIO()):
+    with (
+        open(folder / "notices", "w") as notices,
+        contextlib.redirect_stderr(notices),
+        teamnb.Hub(folder / str(size), **limits) as hub,
+    ):
         scenario.play(hub, size, lap)
     return lap.ms
 

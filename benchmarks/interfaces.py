@@ -1,5 +1,7 @@
-"""A busy room through each interface: board, tools, commands, network, frames, files, forks and replays."""
+"""A busy room through each interface: board, tools, commands, MCP, network, frames, files, forks and replays."""
 
+import asyncio
+import os
 import signal
 import subprocess
 import sys
@@ -77,6 +79,26 @@ def network(hub: teamnb.Hub, size: int, lap: Lap) -> None:
             assert all(guest.assign(str(number), to="a").wait() for number in range(20))
 
 
+def over_mcp(hub: teamnb.Hub, size: int, lap: Lap) -> None:
+    from mcp import Client, StdioServerParameters, stdio_client
+
+    async def use(server: StdioServerParameters) -> None:
+        async with Client(stdio_client(server, sys.stderr)) as client:
+            with lap("List the tools"):
+                assert (await client.list_tools()).tools
+            for tool, arguments in [
+                ("status_read", {}),
+                ("task_read", {}),
+                ("history_read", {}),
+                ("message_send", {"text": "Hello", "to": "a"}),
+            ]:
+                with lap(f"10 calls of `{tool}`"):
+                    assert not any([(await client.call_tool(tool, arguments)).is_error for _ in range(10)])
+
+    words = ["-m", "teamnb", "mcp", "--home", str(hub.home), "--as", busy_room(hub, size).me.name]
+    asyncio.run(use(StdioServerParameters(command=sys.executable, args=words, env=dict(os.environ))))
+
+
 def replay(hub: teamnb.Hub, size: int, lap: Lap) -> None:
     def double(number: int) -> int:
         return 2 * number
@@ -126,6 +148,7 @@ def serving(hub: teamnb.Hub, size: int, lap: Lap) -> None:
 SCENARIOS = [
     Scenario("{} tasks and as many answered messages", 3000, busy),
     Scenario("A guest over TLS, in such a room of {}", 3000, network),
+    Scenario("MCP over stdio, in such a room of {}", 3000, over_mcp),
     Scenario("{} model runs with a tool call", 300, replay),
     Scenario("`teamnb serve` over {} rooms", 1000, serving),
 ]

@@ -1,6 +1,7 @@
 """How long a person waits: to import, to get going after a kill, to interrupt, and to stop."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import threading
 import time
 from pathlib import Path
 
-from benchmarks.harness import Figures, compare, table, timed
+from benchmarks.harness import Figures, compare, table, timed, verdict
 
 _IMPORT = """
 import time
@@ -45,11 +46,15 @@ print(began[0] - waited)
 
 def _python(folder: Path, code: str, *arguments: str) -> list[float]:
     environment = os.environ | {"TEAMNB_HOME": str(folder / "home"), "LOG": str(folder / "log")}
+    # An installed package has its bytecode, so compiling it stays out of the clock.
+    environment |= {"PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
     done = subprocess.run([sys.executable, "-c", code, *arguments], env=environment, capture_output=True, text=True)
     return list(map(float, done.stdout.split()))
 
 
 def opening(folder: Path) -> Figures:
+    _python(folder, _IMPORT)
+    shutil.rmtree(folder / "home")
     seconds, megabytes = _python(folder, _IMPORT)
     return {"seconds": seconds, "MB": megabytes}
 
@@ -102,17 +107,30 @@ def stopping(folder: Path) -> Figures:
 
 def main() -> None:
     found = compare({"open": opening, "restart": restarting, "interrupt": interrupting, "stop": stopping})
-    ms = {name: f"{figures['seconds'] * 1000:.0f} ms" for name, figures in found.items()}
+    ms = {name: figures["seconds"] * 1000 for name, figures in found.items()}
+    megabytes, repeated = found["open"]["MB"], found["restart"]["repeated"]
     table(
         ["Work", "Measured", "Target"],
         [
-            ["`import teamnb` and create a room", f"{ms['open']}, {found['open']['MB']:.0f} MB", "250 ms, 60 MB"],
+            [
+                "`import teamnb` and create a room",
+                f"{ms['open']:.0f} ms, {megabytes:.0f} MB",
+                verdict("250 ms, 60 MB", ms["open"] <= 250 and megabytes <= 60),
+            ],
             [
                 "After SIGKILL in task 300 of 500: from `wait` to the first run",
-                f"{ms['restart']}, {found['restart']['repeated']:.0f} task repeated",
-                "1 s, at most 1",
+                f"{ms['restart']:.0f} ms, {repeated:.0f} task repeated",
+                verdict("1 s, at most 1", ms["restart"] <= 1000 and repeated <= 1),
             ],
-            ["Interrupt a wait with 200 tasks queued", ms["interrupt"], "1 s"],
-            ["Stop a member that blocks for ever, and finish another task in its slot", ms["stop"], "2 s"],
+            [
+                "Interrupt a wait with 200 tasks queued",
+                f"{ms['interrupt']:.0f} ms",
+                verdict("1 s", ms["interrupt"] <= 1000),
+            ],
+            [
+                "Stop a member that blocks for ever, and finish another task in its slot",
+                f"{ms['stop']:.0f} ms",
+                verdict("2 s", ms["stop"] <= 2000),
+            ],
         ],
     )

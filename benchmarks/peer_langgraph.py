@@ -84,11 +84,13 @@ def _append(state: list[str], writes: Sequence[list[str]]) -> list[str]:
     return state + [message for write in writes for message in write]
 
 
-class Chatting(Counting):
-    messages: Annotated[list[str], DeltaChannel(_append)]
+def chat_graph(saver: SqliteSaver, snapshots: bool = False) -> Any:
+    """Without snapshots of all the messages so far, it writes more quickly and far less, but reads back slowly."""
+    channel = DeltaChannel(_append) if snapshots else DeltaChannel(_append, snapshot_frequency=10**6)
 
+    class Chatting(Counting):
+        messages: Annotated[list[str], channel]
 
-def chat_graph(saver: SqliteSaver) -> Any:
     return looping(
         Chatting, lambda state: {"count": state["count"] + 1, "messages": [work.message(state["count"])]}, saver
     )
@@ -104,19 +106,19 @@ def chat(folder: Path) -> Figures:
     return {"ms": clock.seconds * 1000 / work.MESSAGES, "MB": megabytes_in(folder)}
 
 
-def write_chat(folder: Path) -> Figures:
+def write_chat(folder: Path, snapshots: bool) -> Figures:
     with saver_in(folder) as saver:
-        invoke(chat_graph(saver), {"count": 0, "until": 2}, "warm")
-        invoke(chat_graph(saver), {"count": 0, "until": work.MESSAGES}, "chat")
+        invoke(chat_graph(saver, snapshots), {"count": 0, "until": 2}, "warm")
+        invoke(chat_graph(saver, snapshots), {"count": 0, "until": work.MESSAGES}, "chat")
     return {}
 
 
-def chat_frame(_: Path, home: Path) -> Figures:
+def chat_frame(_: Path, home: Path, snapshots: bool) -> Figures:
     import pandas
 
     def read(thread: str) -> pandas.DataFrame:
         with saver_in(home) as saver:
-            state = chat_graph(saver).get_state({"configurable": {"thread_id": thread}})
+            state = chat_graph(saver, snapshots).get_state({"configurable": {"thread_id": thread}})
             return pandas.DataFrame({"text": state.values["messages"]})
 
     read("warm")

@@ -52,27 +52,29 @@ def _working(home: Path) -> Rows:
     yield ["Idle, with its board open", f"{percent:.2f}% of a core", "", "", verdict("1%", percent < 1)]
 
 
-def _reopening(ours_home: Path, peer_home: Path) -> Rows:
-    sample(case_in("ours", "chat", kind="async def"), ours_home)
-    sample(case_in("peer_langgraph", "write_chat"), peer_home)
-    homes = {"ours_large": ours_home, "peer_langgraph": peer_home}
-    ours, peer = compare({name: case_in(name, "chat_frame", home=home) for name, home in homes.items()}).values()
-    ratio = ours["ms"] / peer["ms"]
-    yield [
-        f"Reopen a room, and read its {work.MESSAGES:,} messages into a frame",
-        *(
-            f"{ours['ms']:.1f} ms",
-            f"{peer['ms']:.1f} ms from LangGraph",
-            f"{ratio:.2f}x",
-            verdict("0.5x", ratio <= 0.5),
-        ),
-    ]
+def _reopening(folder: Path) -> Rows:
+    settings = {"as in `engine`": False, "with a snapshot every 100 messages": True}
+    sample(case_in("ours", "chat", kind="async def"), folder / "ours")
+    cases = {"ours": case_in("ours_large", "chat_frame", home=folder / "ours")}
+    for name, snapshots in settings.items():
+        (home := folder / f"peer-{snapshots}").mkdir()
+        sample(case_in("peer_langgraph", "write_chat", snapshots=snapshots), home)
+        cases[name] = case_in("peer_langgraph", "chat_frame", home=home, snapshots=snapshots)
+    ms = {name: figures["ms"] for name, figures in compare(cases).items()}
+    for name in settings:
+        ratio = ms["ours"] / ms[name]
+        yield [
+            f"Reopen a room, and read its {work.MESSAGES:,} messages into a frame",
+            f"{ms['ours']:.1f} ms",
+            f"{ms[name]:.1f} ms from LangGraph, {name}",
+            *(f"{ratio:.2f}x", verdict("0.5x", ratio <= 0.5)),
+        ]
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        large, chat, peer = (Path(tempfile.mkdtemp(dir=folder)) for _ in range(3))
+        large = Path(folder, "large")
         rows = list(_mapping(large))
         sample(case_in("ours_large", "fill_ledger"), large)
-        rows += [*_reading(large), *_working(large), *_reopening(chat, peer)]
+        rows += [*_reading(large), *_working(large), *_reopening(Path(folder))]
     table(["Work", "teamnb", "Beside", "Time, as a ratio", "Target"], rows)

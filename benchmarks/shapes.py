@@ -91,8 +91,9 @@ def failed_head(hub: teamnb.Hub, size: int, lap: Lap) -> None:
     with lap("The last one's `reason`"):
         assert f"task {tasks[0].id} (failed)" in str(tasks[-1].reason)
     look(room, size, lap)
-    with lap("`stop`"):
-        room.stop()
+    with lap("Cancel each"):
+        for task in tasks:
+            task.cancel()
     assert tasks[-1].state == "cancelled"
 
 
@@ -166,7 +167,7 @@ def members(hub: teamnb.Hub, size: int, lap: Lap) -> None:
             room.add(f"m{number}", model="unused", base_url="http://127.0.0.1:9/v1")
     for number in range(size):
         room.add(f"m{number}", model=ScriptedModel(then="Hello."))
-    with lap("A round of discussion among models"):
+    with lap("A round of discussion among models, each shown all earlier replies"):
         assert len(room.discuss("Hello", rounds=1).replies()) == size
 
 
