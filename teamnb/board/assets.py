@@ -1,5 +1,6 @@
 """The front end's files. A widget takes one script and one style sheet, so they are put together here."""
 
+import hashlib
 import json
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,7 @@ def script(entry: Path = _FOLDER / "widget.js") -> str:
     """A module that loads `entry` and whichever of the board's modules it imports, and exports what it exports."""
     sources = {path.name: path.read_text("utf-8") for path in (*sorted(_FOLDER.glob("*.js")), entry)}
     loader = sources.pop("loader.js")
+    version = hashlib.sha256(json.dumps(sources).encode()).hexdigest()
     # With "<" escaped, it can also sit inside a <script> element.
-    packed = json.dumps({"entry": entry.name, "sources": sources}).replace("<", "\\u003c")
-    return f"const {{ entry, sources }} = {packed};\n{loader}"
+    packed = json.dumps({"entry": entry.name, "version": version, "sources": sources}).replace("<", "\\u003c")
+    return f"const {{ entry, version, sources }} = {packed};\n{loader}"

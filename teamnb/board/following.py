@@ -1,5 +1,6 @@
 """Following one room's ledger: a whole picture first, then only what has changed."""
 
+import time
 from typing import TYPE_CHECKING, Any
 
 from teamnb.board import display, lines
@@ -21,6 +22,7 @@ PARTS = {
 }
 CARDS, LINES = 30, 40
 _EVENTS, _RUNS, _REQUESTS, _STREAMS, _OPEN_CALLS = 300, 300, 20, 8, 100
+_WAIT_FOR_EACH_EVENT, _LONGEST_WAIT = 0.0005, 0.3
 
 
 class RoomFollower:
@@ -40,6 +42,7 @@ class RoomFollower:
         self.sections = {name: each for name, each in every.items() if name in {"outline", "members", *self._needs}}
         # The last event that was checked for an erasure, sent, and searched for lines.
         self._checked = self._sent = self._searched = 0
+        self._next_look = 0.0
         self._open_calls: dict[int, str] = {}
         self._streamed: dict[int, str] = {}
         self._line_pace, self._stream_pace = prompt_pace(), prompt_pace()
@@ -61,6 +64,14 @@ class RoomFollower:
             self._open_calls, self._streamed = {}, {}
             picture |= {"lines": self.lines_between(0, latest + 1), "streams": self._streams() or []}
         return picture
+
+    def holds_back(self, latest: int) -> bool:
+        """In a flood of events, fewer and larger messages cost the controller and the browser less."""
+        now = time.monotonic()
+        if now < self._next_look:
+            return True
+        self._next_look = now + min((latest - self._checked) * _WAIT_FOR_EACH_EVENT, _LONGEST_WAIT)
+        return False
 
     def erased(self, latest: int) -> bool:
         after, self._checked = self._checked, latest

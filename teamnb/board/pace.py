@@ -39,7 +39,7 @@ class Section:
 
     def __init__(self, read: Callable[[], Any], drifts: bool = False) -> None:
         self._read, self._drifts = read, drifts
-        self._pace = Pace(lambda cost: min(100 * cost, 1 + 20 * cost))
+        self._pace = Pace(lambda cost: min(200 * cost, 0.8 + 20 * cost))
         self._drift = Pace(lambda cost: max(2, 1000 * cost))
         self._event = -1
         self.value: Any = None

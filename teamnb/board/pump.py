@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     from teamnb.api.engine import Engine
     from teamnb.board.widget import Board
 
-TICK = 0.05
+TICK = 0.04
+# After this long with nothing to send, it looks less often. A write in this process still wakes it at once.
+_LINGER, _QUIET_TICK = 2.0, 0.125
 # Without a browser, nothing ever says that a board has left the screen.
 _MOST_UNSEEN = 12
 # A hub across the network says when it changes, so it is seldom asked.
@@ -52,23 +54,29 @@ def note_watched(engine: "Engine") -> None:
 
 
 def _run(engine: "Engine") -> None:
+    store, news = engine.store, threading.Event()
     latest: dict[int, int] = {}
-    store, news, asked = engine.store, threading.Event(), 0.0
+    asked = active = 0.0
 
     def listener(_: object) -> None:
-        news.set()
+        if not news.is_set():
+            news.set()
 
-    if store.remote:
-        store.listeners.append(listener)
+    store.listeners.append(listener)
     while boards := _still_awake(engine):
-        if not store.remote or news.is_set() or time.monotonic() > asked + _REMOTE_POLL:
+        now, said = time.monotonic(), sum(board._session.number for board in boards)
+        if news.is_set() or not store.remote or now > asked + _REMOTE_POLL:
             news.clear()
-            latest, asked = {}, time.monotonic()
+            latest, asked = {}, now
         for board in boards:
             board._update(latest)
-        time.sleep(TICK)
-    if store.remote:
-        store.listeners.remove(listener)
+        if said != sum(board._session.number for board in boards):
+            active = now
+        if now < active + _LINGER or news.is_set():
+            time.sleep(TICK)
+        else:
+            news.wait(_QUIET_TICK)
+    store.listeners.remove(listener)
 
 
 def _still_awake(engine: "Engine") -> list["Board"]:

@@ -83,6 +83,8 @@ class Session:
     def next(self, latest: int) -> Json | None:
         """The next message, if one is due: changes, a new picture, or a heartbeat."""
         follower = self.follower
+        if follower and not self._stale and follower.holds_back(latest):
+            return None
         if self._stale or (follower and follower.erased(latest)):
             return self.picture()
         if follower:

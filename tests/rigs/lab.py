@@ -121,7 +121,8 @@ class Lab:
         if "is running at" not in self.log:
             return None
         info = self._folder / "JUPYTER_RUNTIME_DIR" / f"jpserver-{self._server.pid}.json"
-        return json.loads(info.read_text())["port"]
+        # The server rewrites this file in place, so it can be caught empty.
+        return json.loads(info.read_text() or "{}").get("port")
 
     def _stop_server(self):
         self._server.terminate()

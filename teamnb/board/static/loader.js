@@ -7,7 +7,8 @@ function address(name) {
   return (addresses[name] ??= URL.createObjectURL(new Blob([linked()], { type: "text/javascript" })));
 }
 
-const loaded = await import(address(entry));
-Object.values(addresses).forEach(URL.revokeObjectURL);
+// The boards of one page load them once.
+const loaded = await (globalThis[Symbol.for(`teamnb ${version}`)] ??= import(address(entry)));
+Object.values(addresses).forEach((each) => URL.revokeObjectURL(each));
 
 export default loaded.default;
