@@ -85,6 +85,7 @@ class Waiter:
     def _as_a_person(self) -> Iterator[None]:
         seat = self._seat
         seat.engine.executions.announce_reuse()
+        self._controller.forget_disk_fault()
         try:
             with self._progress:
                 self._controller.keeper.activate(seat.id, thorough=True)

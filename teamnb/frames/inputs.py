@@ -28,15 +28,18 @@ def table_of(given: object) -> pd.DataFrame:
 
 def drafts_for(table: pd.DataFrame, text: str, missing: str, target: Target, common: Draft) -> list[Draft]:
     """A draft for each row. Nothing in one depends on the row's position or index."""
+    if len(table) > target.max_tasks:
+        raise LimitError(f"The table has {len(table):,} rows, and max_tasks is {target.max_tasks:,}. Raise that setting.")
     labels = table.columns.tolist()
     template = Template(text, [str(label) for label in labels], missing)
     _check_columns(table, text, template, target)
     drafts: list[Draft] = []
     try:
         for row in _rows(table, range(len(labels)) if target.is_function else template.used):
+            sent = _sendable(template.render(row), target)
             # A model is sent its task's inputs, so the other columns, which may hold the answer, must not be there.
             inputs = values.encode(dict(zip(labels, row, strict=True))) if target.is_function else None
-            drafts.append(common._replace(text=_sendable(template.render(row), target), inputs=inputs))
+            drafts.append(common._replace(text=sent, inputs=inputs, is_row=target.is_function))
     except (InvalidError, LimitError) as error:
         label = table.index[len(drafts) : len(drafts) + 1].tolist()[0]
         raise type(error)(f"Row {label!r} (position {len(drafts):,}): {error} Nothing was queued.") from None

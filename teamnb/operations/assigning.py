@@ -26,6 +26,7 @@ class Draft(NamedTuple):
     key: str | None = None
     isolated: bool = False
     review: bool = False
+    is_row: bool = False
 
 
 class Reached(NamedTuple):
@@ -73,6 +74,7 @@ def _parties(tx: Tx, draft: Draft) -> tuple[MemberRow, list[TaskRow], TaskRow | 
         vetting.labels(draft.key, draft.code)
         vetting.stored_value(tx, draft.inputs, "The task's inputs")
         vetting.output_type(tx, draft.output)
+    rows.check_length(tx, draft.text, "The task's text")  # Before it is hashed.
     return tasks.assignee(tx, draft.to), [rows.task_in_room(tx, each) for each in draft.after], rows.own_task(tx)
 
 
@@ -173,6 +175,8 @@ def create(
     slot: int | None = None,
 ) -> int:
     require_open(tx, member.room)
+    for each in after:
+        _require_a_task(each)
     if not draft.text.strip():
         raise InvalidError("A task needs some text that says what to do.")
     rows.check_length(tx, draft.text, "The task's text")
@@ -192,6 +196,8 @@ def create(
         *(draft.code and tx.holder.id, definition, draft.key, identity, slot or id, tx.actor.member, tx.now),
         *(to_json([each.id for each in after]) if after else None, draft.output, draft.text, draft.inputs),
     )
+    if draft.is_row:
+        tx.update("tasks", id, is_row=1)
     for prerequisite in pending:
         tx.write("INSERT INTO dependencies VALUES (?, ?)", prerequisite, id)
     if not pending:
@@ -199,20 +205,29 @@ def create(
     return id
 
 
+def _require_a_task(row: TaskRow) -> None:
+    if row.kind != "task":
+        raise InvalidError(f"{row.id} is the delivery of a {row.kind}, which has no result. Name a task.")
+
+
 @operation(Access.ASSIGN)
 def task_rerun(tx: Tx, task: int, has_code: bool = False) -> int:
     """Run a task afresh. A completed one keeps its result, and a new task takes its place."""
     old = tasks.own_or_managed(tx, task)
+    _require_a_task(old)
     if old.state != "completed":
         tasks.task_retry(tx, old.id)
         return old.id
-    text, after, inputs, output, identity, slot = tx.one(
-        "SELECT text, after, inputs, output, identity, slot FROM tasks WHERE id = ?", old.id
+    text, after, inputs, output, identity, slot, is_row = tx.one(
+        "SELECT text, after, inputs, output, identity, slot, is_row FROM tasks WHERE id = ?", old.id
     )
     member = tasks.assignee(tx, rows.member(tx, old.member).name)
-    draft = Draft(text, member.name, (), inputs, output, old.bound_by, old.key, bool(old.isolated), bool(old.review))
+    flags = bool(old.isolated), bool(old.review), bool(is_row)
+    draft = Draft(text, member.name, (), inputs, output, old.bound_by, old.key, *flags)
     prerequisites = [rows.task(tx, id) for id in json.loads(after or "[]")]
     tx.update("tasks", old.id, identity=None, replaced=1)
+    if old.key is not None:
+        tasks.require_key_free(tx, old)
     new = create(tx, draft, member, prerequisites, rows.own_task(tx), identity, rows.definition(tx, member), slot)
     if old.bound_by and not has_code:
         tx.update("tasks", new, bound_by="nobody")

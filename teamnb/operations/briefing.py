@@ -105,7 +105,8 @@ def unseen_messages(tx: Tx, task: TaskRow, limit: int) -> str:
 
 def opening(tx: Tx, task: TaskRow, limit: int) -> str:
     """The task or message itself, with its inputs and its prerequisites' results, each value cut to its share."""
-    text, inputs, after, assigner = tx.one("SELECT text, inputs, after, assigner FROM tasks WHERE id = ?", task.id)
+    query = f"SELECT text, {rows.MODELS_INPUTS}, after, assigner FROM tasks WHERE id = ?"
+    text, inputs, after, assigner = tx.one(query, task.id)
     if task.message:
         return _message(tx, task)
     earlier = [rows.task(tx, id) for id in json.loads(after or "[]")]

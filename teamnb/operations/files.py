@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from teamnb.domain import secrets
 from teamnb.domain.errors import InvalidError, LimitError, NotFoundError
 from teamnb.domain.settings import Settings
 from teamnb.operations import messages, rows
@@ -49,6 +50,8 @@ def keep(home: Path, files: dict[str, bytes]) -> None:
     for path, content in files.items():
         if not _STORED.fullmatch(path) or path != path_for(path.rpartition("/")[2], content):
             raise InvalidError(f"{path[:200]!r} is not the path that this file is kept under. Send it with attach=.")
+        if secrets.redact_bytes(content) != content:
+            raise InvalidError(f"{path.rpartition('/')[2]!r} holds an API key. Take that out, and attach it again.")
     try:
         for path, content in files.items():
             if not (home / path).exists():
@@ -57,6 +60,16 @@ def keep(home: Path, files: dict[str, bytes]) -> None:
                 write_atomically(home / path, content)
     except OSError as error:
         raise unusable(home, error) from None
+
+
+def delete_messages(tx: Tx, where: str, *parameters: object) -> int:
+    """Delete messages, with the files that no other message has, and say how many there were."""
+    attached = "SELECT DISTINCT value FROM (SELECT attachments FROM messages WHERE {}), json_each(attachments)"
+    theirs = set(tx.values(attached.format(where), *parameters))
+    count = tx.write(f"DELETE FROM messages WHERE {where}", *parameters).rowcount
+    unused = theirs and theirs.difference(tx.values(attached.format("attachments NOT NULL")))
+    tx.discarded += [tx.home / path for path in unused if is_kept(tx.home, path)]
+    return count
 
 
 @operation(Access.SPEAK, when_closed=True)

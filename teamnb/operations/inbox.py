@@ -92,7 +92,8 @@ def relay(
     if not chains.count_relay(tx, chain.origin, sender.room):
         why = f"Agents have woken each other {tx.settings.max_relays} times for this request, which is max_relays."
         return stop_relay(tx, sender, member, message, why)
-    when = max(tx.now, last[0] + tx.settings.agent_message_gap) if last else tx.now
+    clock_put_back = last and tx.one("SELECT 1 FROM messages WHERE id = ? AND time > ?", last[2], tx.now)
+    when = max(tx.now, last[0] + tx.settings.agent_message_gap) if last and not clock_put_back else tx.now
     tx.write("INSERT OR REPLACE INTO relays VALUES (?, ?, ?, ?, ?)", *pair, when, chain.origin, message)
     chains.link(tx, chain.origin, member.room)
     return deliver(tx, member, kind, chain, message=message, parent=parent, not_before=when if when > tx.now else None)

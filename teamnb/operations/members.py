@@ -181,6 +181,19 @@ def member_define(tx: Tx, name: str, spec: AgentSpec, role: str | None = None, l
     return seat(tx, name, _define(tx, tx.actor.room, name, spec), role, leader)
 
 
+@operation(Access.ASSIGN, writes=False)
+def member_held_as(tx: Tx, name: str) -> str:
+    """What to hold a member's key or model object as. One who had the name before keeps what was held for it."""
+    folded = names.fold(names.clean(name, "member"))
+    query = "SELECT folded, json_extract(spec, '$.model.held_as') FROM agents WHERE room = ?"
+    held, plain = dict(tx.all(query, tx.actor.room)), f"{tx.actor.room}/{folded}"
+    # No folded name holds a line break.
+    choices = (f"{plain}\n{number}" if number else plain for number in range(len(held) + 1))
+    if (own := held.get(folded)) and own.partition("\n")[0] == plain:
+        return str(own)
+    return next(each for each in choices if each not in held.values())
+
+
 def _check_guests(tx: Tx, spec: AgentSpec) -> None:
     if rows.caller(tx).agent:
         require_at_home(tx, "create agents")

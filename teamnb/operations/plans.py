@@ -49,7 +49,7 @@ def task_assign(tx: Tx, tasks: list[Step]) -> str:
     and `after` lists the keys whose results it needs first.
     """
     parent = rows.own_task(tx)
-    inputs = parent and tx.value("SELECT inputs FROM tasks WHERE id = ?", parent.id)
+    inputs = parent and tx.value(f"SELECT {rows.MODELS_INPUTS} FROM tasks WHERE id = ?", parent.id)
     for step in in_order(tasks):
         key = step["key"]
         _free_key(tx, key)

@@ -1,5 +1,6 @@
 """Pruning old rows, only when a `keep_*` setting asks for it. Each pruning leaves a marker in the ledger."""
 
+from teamnb.operations import files
 from teamnb.operations.declare import Access, operation
 from teamnb.store.transaction import Tx
 
@@ -11,10 +12,11 @@ def room_prune(tx: Tx, room: int) -> None:
     settings = tx.settings
     others = {
         "runs": _prune_runs(tx, room, _oldest_to_drop(tx, "runs", room, settings.keep_runs)),
-        "messages": tx.write(
-            f"DELETE FROM messages WHERE room = ? AND id <= ? AND {_SETTLED.format('t.message = messages.id')}",
+        "messages": files.delete_messages(
+            tx,
+            f"room = ? AND id <= ? AND {_SETTLED.format('t.message = messages.id')}",
             *(room, _oldest_to_drop(tx, "messages", room, settings.keep_messages)),
-        ).rowcount,
+        ),
     }
     pruned = {table: count for table, count in others.items() if count}
     if settings.keep_events and (pruned or _oldest_to_drop(tx, "events", room, settings.keep_events)):

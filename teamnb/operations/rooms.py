@@ -7,7 +7,7 @@ from teamnb.domain import names, replays
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError
 from teamnb.domain.records import Actor, Ending, ModelSpec, RoomRow
-from teamnb.operations import budgets, decisions, goals, inbox, members, pauses, rows, runs
+from teamnb.operations import budgets, decisions, files, goals, inbox, members, pauses, rows, runs
 from teamnb.operations.declare import Access, is_at_home, operation, require, require_at_home, require_open
 from teamnb.store.transaction import Tx, to_json
 
@@ -160,7 +160,8 @@ def erase_work(tx: Tx, why: str) -> None:
     tx.write("DELETE FROM dependencies WHERE prerequisite IN (SELECT id FROM tasks WHERE room = ?)", room)
     tx.write("UPDATE tasks SET parent = NULL WHERE parent IN (SELECT id FROM tasks WHERE room = ?)", room)
     tx.write("DELETE FROM entries WHERE member IN (SELECT id FROM members WHERE room = ?)", room)
-    for table in ("tasks", "messages", "tool_calls", "failures", "requests", "chains", "links", "setups"):
+    files.delete_messages(tx, "room = ?", room)
+    for table in ("tasks", "tool_calls", "failures", "requests", "chains", "links", "setups"):
         tx.write(f"DELETE FROM {table} WHERE room = ?", room)
     tx.write(
         "UPDATE events SET data = json_remove(data, '$.reason', '$.message', '$.text') WHERE room = ? AND task",

@@ -11,6 +11,7 @@ from teamnb.store.transaction import Tx, to_json
 
 SELECT_TASK = f"SELECT {columns(TaskRow)} FROM tasks"
 SELECT_RUN = f"SELECT {columns(RunRow)} FROM runs"
+MODELS_INPUTS = "iif(is_row, NULL, inputs)"
 _TASK_BY_ID = f"{SELECT_TASK} WHERE id = ?"
 _RUN_BY_ID = f"{SELECT_RUN} WHERE id = ?"
 

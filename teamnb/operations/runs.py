@@ -34,7 +34,8 @@ def start(tx: Tx, member: MemberRow, isolated: bool) -> Claim | None:
         " VALUES (?, ?, ?, ?, ?, ?, 'running', ?, ?)",
         *(run, task.room, member.id, task.id, task.id if isolated else 0, attempt, tx.holder.id, tx.now),
     )
-    text, inputs, output, after = tx.one("SELECT text, inputs, output, after FROM tasks WHERE id = ?", task.id)
+    given = rows.MODELS_INPUTS if member.spec and member.spec.model else "inputs"
+    text, inputs, output, after = tx.one(f"SELECT text, {given}, output, after FROM tasks WHERE id = ?", task.id)
     if text is None:
         text = tx.value("SELECT text FROM messages WHERE id = ?", task.message)
     results = [tx.value("SELECT result FROM tasks WHERE id = ?", id) for id in json.loads(after)] if after else []
@@ -85,6 +86,7 @@ def finish(tx: Tx, run: RunRow, ending: Ending) -> None:
     _abandon_steps(tx, run)
     data = {"stop_reason": ending.reason} | ({"reason": ending.detail[:500]} if ending.detail else {})
     if rows.member(tx, run.member).state == "left" and consequence.task != "cancelled":
+        transitions.withdraw_requests(tx, task)
         move(tx, task, "cancelled", run.id, data, reason="Its member was removed.")
         replies.leave_unanswered(tx, task, "Its member was removed.")
         return

@@ -93,7 +93,8 @@ def task_retry(tx: Tx, task: int | str, to: str | None = None, advice: str | Non
         raise ConflictError(f"Task {row.id} is {row.state}, so it cannot be retried or reassigned. {fix}")
     member = assignee(tx, to or rows.member(tx, row.member).name)
     rows.check_length(tx, advice or "", "The advice")
-    changes: dict[str, Any] = {}
+    require_key_free(tx, row)
+    changes: dict[str, Any] = {"replaced": 0}
     if parent := rows.own_task(tx):
         chains.count_delegation(tx, parent)
         # Whoever sets it going again hears how it went.
@@ -103,6 +104,13 @@ def task_retry(tx: Tx, task: int | str, to: str | None = None, advice: str | Non
         pauses.lift(tx, row.room, "work")
     tx.woken[member.id] = None
     begin_again(tx, row, member, advice, **changes)
+
+
+def require_key_free(tx: Tx, task: TaskRow) -> None:
+    """A task that another has replaced cannot be open beside it."""
+    others = "SELECT id FROM tasks INDEXED BY tasks_by_key WHERE room = ? AND key = ? AND NOT replaced AND id != ?"
+    if task.key is not None and (newer := tx.value(f"{others} AND state != 'completed'", task.room, task.key, task.id)):
+        raise ConflictError(f"Task {newer} has taken the key {task.key!r} from task {task.id}. Use that task.")
 
 
 def _lineage(tx: Tx, task: TaskRow) -> list[int]:
