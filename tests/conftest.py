@@ -68,10 +68,30 @@ def _notebooks_closed(request):
         lab.close(notebook)
 
 
+@pytest.fixture(scope="session")
+def cluster():
+    """A Dask scheduler and two worker processes on loopback, one set for each pytest process."""
+    from rigs.cluster import Cluster
+
+    with Cluster() as cluster:
+        yield cluster
+
+
 @pytest.fixture
-def hub(home):
+def executor(request):
+    """What to give as `cluster=`: None, or a Dask client in a test that is marked `cluster`."""
+    if not request.node.get_closest_marker("cluster"):
+        yield None
+        return
+    cluster = request.getfixturevalue("cluster")
+    yield cluster.client
+    cluster.restore()
+
+
+@pytest.fixture
+def hub(home, executor):
     """A hub whose store must still keep every invariant when the test is over."""
-    with teamnb.Hub(home, retry_delay=0.01, agent_message_gap=0) as hub:
+    with teamnb.Hub(home, cluster=executor, retry_delay=0.01, agent_message_gap=0) as hub:
         yield hub
     invariants.check(home)
 
@@ -86,4 +106,16 @@ def model(request, provider, monkeypatch):
     """Arguments of `room.add` for a model on the strict provider. `rigs.models.every_format` varies the format."""
     from rigs.models import arguments_for
 
-    return arguments_for(getattr(request, "param", "chat"), provider, monkeypatch)
+    format = getattr(request, "param", "chat")
+    if format != "chat" and request.node.get_closest_marker("cluster"):
+        request.getfixturevalue("cluster").set_environment(provider.environment)
+    return arguments_for(format, provider, monkeypatch)
+
+
+@pytest.fixture
+def parties(hub, room, tmp_path):
+    """`hub`, served on loopback. `parties.guest("bob")` is `room` as an admitted member on another machine has it."""
+    from rigs.parties import Parties
+
+    with Parties(hub, room, tmp_path) as parties:
+        yield parties

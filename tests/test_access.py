@@ -20,7 +20,7 @@ TABLE = {
     "hub": """agent_define agent_read agent_rows changes_since chat_open feed_agents feed_last_event feed_rooms
         fork_bind hub_call_request hub_context_read hub_sweep hub_table_read hub_warnings_read invitation_accept
         key_holder open_room_ids receipts_expire replay_open room_names room_open room_owners room_prune seat_find
-        server_port server_record trial_find""",
+        server_port server_record trial_find worker_renew worker_start workers_leave trial_adopt""",
     "knock": "membership_read replay_digest room_leave tools_offered",
     "read": """attachment_read batch_counts batch_leftovers batch_rows batch_spent call_request context_read
         copy_extent copy_rows feed_erased feed_events_after feed_events_before feed_lines feed_lines_again
@@ -33,9 +33,9 @@ TABLE = {
     "speak": """goal_publish member_remove message_post message_send question_put request_answer request_approve
         request_deny role_propose role_set team_propose question_open""",
     "assign": """batch_cancel batch_retry batch_target member_define task_assign task_cancel task_identities
-        task_rerun task_retry tasks_submit""",
-    "hold": """agent_operate agents_in holder_hold holder_leave holder_renew hub_outlook rooms_to_run runs_dispatch
-        runs_ended""",
+        member_held_as task_rerun task_retry tasks_submit""",
+    "hold": """agent_operate agents_in holder_hold holder_leave holder_renew holds_with_work hub_outlook
+        rooms_to_run runs_dispatch runs_ended""",
     "manage": """discussion_start leader_find member_add member_attach member_edit member_interrupt member_rename
         member_seat member_update room_close room_create""",
     "decide": "room_compact room_pause room_resume room_stop",
@@ -44,9 +44,11 @@ TABLE = {
         room_destroy room_hand_over room_use_model trial_end trial_interrupt""",
     "run": """budget_exhaust call_begin call_end call_end_summary call_fail call_hold_up call_summary context_advance
         context_compact context_prompt context_prose context_situation guide_read guide_was_read replay_align
+        replay_notice
         replay_begin replay_end replay_standing replay_work result_reject run_progress run_report run_sender
         run_wait_on small_footing
         task_wait tool_ask tool_begin tool_end tool_history tool_operate tool_report tools_fell_short
+        tasks_unfinished
         conversation_find conversation_keep conversation_say step_ask step_close step_open step_read steps_settle""",
 }
 WORKS = "knock read speak assign hold"

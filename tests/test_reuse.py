@@ -170,3 +170,14 @@ def test_a_result_of_edited_code_is_never_reused_as_the_old_codes(session):
     task = room.assign("work", to="member")
     assert room.wait()
     assert task.result == "work"
+
+
+def test_a_task_that_ran_under_a_later_definition_is_not_handed_out_twice(room):
+    room.pause()
+    room.add("a", run=lambda turn: 1)
+    first = room.assign("Sample", to="a")
+    room.add("a", run=lambda turn: 2)
+    room.resume()
+    assert first.wait()
+    second = room.assign("Sample", to="a")
+    assert (first.result, second.reused, second == first) == (2, False, False)

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 from teamnb.domain.errors import InvalidError
@@ -97,10 +98,12 @@ class Command(NamedTuple):
     def _typed(self, name: str, value: Any) -> Any:
         hint = get_type_hints(self.function)[name]
         kind = next((each for each in (int, float) if each in (hint, *get_args(hint))), None)
-        try:
-            return kind(value.removeprefix("#")) if kind else value
-        except ValueError:
-            raise self._misuse(f"{name.upper()} must be a number, not {value[:60]!r}.") from None
+        if kind is None:
+            return value
+        with suppress(ValueError):
+            if abs(number := kind(value.removeprefix("#"))) < 2**63:
+                return number
+        raise self._misuse(f"{name.upper()} must be a number of up to 18 digits, not {value[:60]!r}.")
 
     def _misuse(self, problem: str) -> InvalidError:
         return InvalidError(f"{self.name}: {problem} Usage: {self.usage}")

@@ -149,6 +149,8 @@ def server_context(authority: Authority, certificate: str | Path, key: str | Non
     context.load_verify_locations(cadata=authority.pem)
     # A joiner has no certificate yet. Without one, the server offers nothing but joining, and says so.
     context.verify_mode = ssl.CERT_OPTIONAL
+    # A ticket would reach a client's reading thread while another thread writes, which can lose what is written.
+    context.num_tickets = 0
     return context
 
 

@@ -37,6 +37,7 @@ def dial(credentials: Credentials, path: str, client: str = "") -> ClientConnect
             subprotocols=[Subprotocol(protocol.SUBPROTOCOL)],
             additional_headers={protocol.CLIENT_HEADER: client},
             proxy=None,
+            legacy=True,  # The socket outlives this call.
             compression=None,
             max_size=None,
             open_timeout=_OPEN_SECONDS,

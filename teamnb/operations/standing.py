@@ -4,6 +4,7 @@ import json
 from collections.abc import Set
 from typing import Literal, NamedTuple
 
+from teamnb.domain.fingerprints import MCP_CLIENT, Fingerprint
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import TaskRow
 from teamnb.domain.states import STUCK
@@ -165,6 +166,11 @@ def _offline(tx: Tx, member: int) -> str:
     name = rows.member(tx, member).name
     if _held(tx, member):
         return f"{name!r} cannot get to this work before the run that is waiting for it ends."
+    spec = rows.member(tx, member).spec
+    if spec and spec.code == Fingerprint(MCP_CLIENT).current():
+        return (
+            f"{name!r} is offline: no MCP client waits for its work. Start one on `teamnb mcp` that calls inbox_wait."
+        )
     return f"{name!r} is offline: no running process holds its code or key. Run the cell that adds it again."
 
 

@@ -110,6 +110,8 @@ def tool_operate(tx: Tx, call: int, gate: Gate, limit: int) -> str | None:
     if stop := tool_begin(tx, call, Gate("proposal") if owners else gate):
         return stop
     own = tx.actor
+    if owners:
+        _require_approved(tx, row)
     if room:
         tx.actor = _seat_in(tx, room)
     if owners:
@@ -119,6 +121,13 @@ def tool_operate(tx: Tx, call: int, gate: Gate, limit: int) -> str | None:
     tx.actor = own
     tool_end(tx, call, "completed", "Done." if result == "null" else preview(result, limit), result)
     return None
+
+
+def _require_approved(tx: Tx, row: ToolCallRow) -> None:
+    """The call's own state is not enough: its run can have changed the call while a request for it was open."""
+    latest = "SELECT state, tool, arguments FROM requests WHERE room = ? AND tool_call = ? ORDER BY id DESC"
+    if tx.one(latest, tx.actor.room, row.id) != ("approved", row.tool, row.arguments):
+        raise NotAllowedError(f"The owner has not approved this call of {row.tool}.")
 
 
 def _arguments(function: Any, stored: str) -> tuple[str, dict[str, Any]]:

@@ -54,6 +54,8 @@ class Room(Work, Mapping, Talk, Control, Goal, People, Views, Sharing):
         return AsyncRoom(self)
 
     def __repr__(self) -> str:
+        if (me := self.me).state not in ("active", "idle"):
+            return f"<Room {me.room!r}: {me.name} is {me.state}>"
         row, team = self._call(rooms.room_status), self._call(members.member_rows)
         agents = ", ".join(each.name for each in team if each.agent) or "no agents yet"
         return f"<Room {row.name!r}, {'paused' if row.paused else row.state}: {agents}>"

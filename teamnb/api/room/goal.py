@@ -1,5 +1,7 @@
 """A room's goal, and keeping up with the room."""
 
+from collections import deque
+
 from teamnb.api.agent import Named
 from teamnb.api.arguments import name_of, text_of
 from teamnb.api.room.base import RoomBase
@@ -49,6 +51,16 @@ class Goal(RoomBase):
 
     def sync(self, *, timeout: float | None = 0) -> Sync:
         """The status, and the events since you last synced. With `timeout`, it waits that long for some."""
+        if timeout != 0 and self._seat.engine.store.remote:
+            # The hub says when to look, so asking first whether there is news would only add a round trip.
+            latest: deque[Sync] = deque(maxlen=1)
+
+            def has_news() -> bool:
+                latest.append(self._call(following.room_sync))
+                return bool(latest[0].events)
+
+            until(self._seat, has_news, timeout)
+            return latest[0]
         if timeout != 0:
             until(self._seat, lambda: self._call(following.sync_due), timeout)
         return self._call(following.room_sync)
