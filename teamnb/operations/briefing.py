@@ -4,8 +4,9 @@ import json
 
 from teamnb.domain.previews import excerpt, preview
 from teamnb.domain.records import MemberRow, TaskRow
+from teamnb.domain.states import OPEN, TaskState
 from teamnb.operations import messages, rows, tasks
-from teamnb.operations.transitions import blockers
+from teamnb.operations.transitions import blockers_of_each
 from teamnb.store.transaction import Tx
 
 _MEMBERS_SHOWN = 40
@@ -141,26 +142,27 @@ def news(tx: Tx, parent: TaskRow, limit: int) -> str:
     )
     tx.write("UPDATE tasks SET heard = event WHERE parent = ? AND event > heard", parent.id)
     share = max(limit // max(len(children), 1), 300)
-    return "\n".join([NEWS, *(describe(tx, each, share) for each in children)])
+    return "\n".join([NEWS, *describe(tx, children, share)])
 
 
-def describe(tx: Tx, task: TaskRow, limit: int) -> str:
+def describe(tx: Tx, found: list[TaskRow], limit: int) -> list[str]:
+    stuck = blockers_of_each(tx, [task.id for task in found if task.state == "waiting"])
+    return [_describe(tx, task, limit, stuck.get(task.id)) for task in found]
+
+
+def _describe(tx: Tx, task: TaskRow, limit: int, stuck: list[tuple[int, TaskState]] | None) -> str:
     head = f"- {task.key or task.id} ({rows.member(tx, task.member).name})"
     if task.state == "completed":
         result = preview(tx.value("SELECT result FROM tasks WHERE id = ?", task.id) or "null", limit)
         return f"{head} completed: " + result.replace("\n", "\n  ")
     state = "still open" if task.state in ("queued", "running") else task.state
-    return f"{head} {state}. " + excerpt(tasks.why_not_done(tx, task) or "", limit).replace("\n", "\n  ")
+    return f"{head} {state}. " + excerpt(tasks.why_not_done(tx, task, stuck) or "", limit).replace("\n", "\n  ")
 
 
 def has_outstanding(tx: Tx, parent: int) -> bool:
     """Whether a task has assigned others that may still finish, or whose end it has not been told of."""
-    for state, waits_for, unheard, after in tx.all(
-        "SELECT state, waits_for, event > heard, after FROM tasks WHERE parent = ? AND kind = 'task'", parent
-    ):
-        blocked = waits_for == "prerequisites" and blockers(tx, json.loads(after))
-        if (state in ("waiting", "queued", "running") and not blocked) or (
-            unheard and state != "cancelled" and not blocked
-        ):
-            return True
-    return False
+    children = tx.all("SELECT id, state, event > heard FROM tasks WHERE parent = ? AND kind = 'task'", parent)
+    stuck = blockers_of_each(tx, [id for id, state, _ in children if state == "waiting"])
+    return any(
+        (state in OPEN or (unheard and state != "cancelled")) and not stuck.get(id) for id, state, unheard in children
+    )

@@ -77,7 +77,7 @@ def _free_key(tx: Tx, key: str) -> None:
 def _can_finish(tx: Tx, task: TaskRow) -> bool:
     if task.waits_for != "prerequisites":
         return task.state in OPEN
-    return not blockers(tx, json.loads(tx.value("SELECT after FROM tasks WHERE id = ?", task.id)))
+    return not blockers(tx, task.id)
 
 
 @operation(Access.RUN)
@@ -110,11 +110,11 @@ def task_read(tx: Tx, task: str | None = None) -> str:
     """Read one task with its result and runs, or list the newest."""
     if task is None:
         newest = rows.tasks(tx, "room = ? AND kind = 'task' ORDER BY id DESC LIMIT 40", tx.actor.room)
-        return "\n".join(briefing.describe(tx, each, 120) for each in reversed(newest)) or "There are no tasks."
+        return "\n".join(briefing.describe(tx, newest[::-1], 120)) or "There are no tasks."
     row = rows.task_in_room(tx, task)
     text = excerpt(tx.value("SELECT text FROM tasks WHERE id = ?", row.id) or "", 2000)
     tries = tx.all("SELECT member, attempt, state, stop_reason FROM runs WHERE room = ? AND task = ?", row.room, row.id)
     lines = [
         f"Run by {rows.member(tx, who).name}, attempt {attempt}: {why or state}" for who, attempt, state, why in tries
     ]
-    return "\n".join([f"Task: {text}", *lines[-10:], briefing.describe(tx, row, 100_000)])
+    return "\n".join([f"Task: {text}", *lines[-10:], *briefing.describe(tx, [row], 100_000)])

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from functools import lru_cache
+from typing import Any
 
 from teamnb.domain import replays
 from teamnb.domain.errors import LimitError, NotFoundError
@@ -14,6 +16,10 @@ SELECT_RUN = f"SELECT {columns(RunRow)} FROM runs"
 MODELS_INPUTS = "iif(is_row, NULL, inputs)"
 _TASK_BY_ID = f"{SELECT_TASK} WHERE id = ?"
 _RUN_BY_ID = f"{SELECT_RUN} WHERE id = ?"
+_SELECT_MEMBER = (
+    "SELECT m.id, m.room, m.name, role, state, epoch, sponsor, agent, spec"
+    " FROM members m LEFT JOIN agents a ON a.id = agent"
+)
 
 
 def room(tx: Tx, id: int | None = None) -> RoomRow:
@@ -62,6 +68,7 @@ def spec_to_json(spec: AgentSpec) -> str:
     return to_json(spec._asdict() | {"model": spec.model and spec.model._asdict()})
 
 
+@lru_cache(maxsize=1024)
 def spec_from_json(text: str) -> AgentSpec:
     data = json.loads(text)
     model = data["model"] and ModelSpec(**data["model"])
@@ -71,23 +78,25 @@ def spec_from_json(text: str) -> AgentSpec:
 def member(tx: Tx, id: int) -> MemberRow:
     found: MemberRow | None = tx.cache.get(("member", id))
     if found is None:
-        row = tx.one(
-            "SELECT m.id, m.room, m.name, role, state, epoch, sponsor, agent, spec"
-            " FROM members m LEFT JOIN agents a ON a.id = agent WHERE m.id = ?",
-            id,
-        )
+        row = tx.one(f"{_SELECT_MEMBER} WHERE m.id = ?", id)
         if row is None:
             raise NotFoundError("This member no longer exists.")
-        spec = row[-1] and spec_from_json(row[-1])
-        # A guest's agent uses the guest's keys, so the room's model is not its own.
-        if spec and spec.model and row[6] is None and (override := room(tx, row[1]).model):
-            spec = spec._replace(model=ModelSpec(**json.loads(override)))
-        if spec and spec.model and (recording := paying_room(tx, row[1]).replay):
-            spec = spec._replace(model=replays.model(spec.model.name, recording))
-        found = tx.cache["member", id] = MemberRow._make((*row[:-1], spec, _stored_definition(spec)))
+        found = _member_from(tx, row)
     return found
 
 
+def _member_from(tx: Tx, row: Any) -> MemberRow:
+    spec = row[-1] and spec_from_json(row[-1])
+    # A guest's agent uses the guest's keys, so the room's model is not its own.
+    if spec and spec.model and row[6] is None and (override := room(tx, row[1]).model):
+        spec = spec._replace(model=ModelSpec(**json.loads(override)))
+    if spec and spec.model and (recording := paying_room(tx, row[1]).replay):
+        spec = spec._replace(model=replays.model(spec.model.name, recording))
+    found = tx.cache["member", row[0]] = MemberRow._make((*row[:-1], spec, _stored_definition(spec)))
+    return found
+
+
+@lru_cache(maxsize=1024)
 def _stored_definition(spec: AgentSpec | None) -> str:
     if spec is None:
         return ""
@@ -109,8 +118,8 @@ def members(tx: Tx, room_id: int | None = None) -> list[MemberRow]:
     room_id = room_id or tx.actor.room
     found: list[MemberRow] | None = tx.cache.get(("members", room_id))
     if found is None:
-        ids = tx.values("SELECT id FROM members WHERE room = ? AND state IN ('active', 'idle') ORDER BY id", room_id)
-        found = tx.cache["members", room_id] = [member(tx, id) for id in ids]
+        present = tx.all(f"{_SELECT_MEMBER} WHERE m.room = ? AND state IN ('active', 'idle') ORDER BY m.id", room_id)
+        found = tx.cache["members", room_id] = [_member_from(tx, row) for row in present]
     return found
 
 

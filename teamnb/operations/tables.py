@@ -9,15 +9,13 @@ from teamnb.domain import replays
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.names import one_of
 from teamnb.domain.records import TaskRow
-from teamnb.domain.states import STUCK, TaskState
 from teamnb.operations import briefing, rows, tasks
 from teamnb.operations.declare import Access, may_see_inside, operation
 from teamnb.operations.table_columns import ROOM, TABLES, Column
 from teamnb.operations.table_filters import AMONG, Selection, conditions, inside
-from teamnb.operations.transitions import NEEDED
+from teamnb.operations.transitions import blockers_of_each
 from teamnb.store.transaction import Tx
 
-_BLOCKERS = 5
 _NAMED_IN_DATA = re.compile(r'"to":(\d+)')
 
 
@@ -110,22 +108,9 @@ def _task_facts(tx: Tx, found: list[Any]) -> dict[int, dict[str, Any]]:
 
 def reasons(tx: Tx, ids: list[int]) -> dict[int, str]:
     """Why each of these tasks has not completed, for those with more to say than their state."""
-    wanted = json.dumps(ids)
-    stuck = _first_blockers(tx, wanted)
-    found = map(TaskRow._make, tx.cursor(f"{rows.SELECT_TASK} WHERE id {AMONG}", wanted))
+    stuck = blockers_of_each(tx, ids)
+    found = map(TaskRow._make, tx.cursor(f"{rows.SELECT_TASK} WHERE id {AMONG}", json.dumps(ids)))
     return {task.id: why for task in found if (why := tasks.why_not_done(tx, task, stuck.get(task.id)))}
-
-
-def _first_blockers(tx: Tx, ids: str) -> dict[int, list[tuple[int, TaskState]]]:
-    """What holds up each waiting task, in one pass: asking for each in turn would walk a long chain many times."""
-    stuck: dict[int, list[tuple[int, TaskState]]] = {}
-    query = f"{NEEDED} SELECT id, state, waits_for, after FROM needed JOIN tasks USING (id) ORDER BY id"
-    for id, state, waits_for, after in tx.cursor(query, ids):
-        if state in STUCK:
-            stuck[id] = [(id, state)]
-        elif waits_for == "prerequisites":
-            stuck[id] = sorted({each for earlier in json.loads(after) for each in stuck.get(earlier, ())})[:_BLOCKERS]
-    return stuck
 
 
 # Columns that SQL alone cannot fill, because a rule elsewhere decides them.

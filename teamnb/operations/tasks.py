@@ -1,6 +1,5 @@
 """Tasks that exist: reading, cancelling, retrying and reassigning them."""
 
-import json
 from typing import Any, NamedTuple
 
 from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError
@@ -48,12 +47,12 @@ def why_not_done(tx: Tx, task: TaskRow, stuck: list[tuple[int, TaskState]] | Non
         if room := rows.pausing_room(tx, task.room):
             return f"The room is paused. {room.pause_reason}"
         return "It waits to be tried again." if task.not_before and task.attempts else None
-    reason, after = tx.one("SELECT reason, after FROM tasks WHERE id = ?", task.id)
     if task.waits_for != "prerequisites":
+        reason = tx.value("SELECT reason FROM tasks WHERE id = ?", task.id)
         return _WAITING_FOR[task.waits_for] if task.waits_for else str(reason)
-    stuck = blockers(tx, json.loads(after)) if stuck is None else stuck
+    stuck = blockers(tx, task.id) if stuck is None else stuck
     if stuck:
-        return f"It cannot start because of {', '.join(f'task {id} ({state})' for id, state in stuck[:5])}."
+        return f"It cannot start because of {', '.join(f'task {id} ({state})' for id, state in stuck)}."
     return f"It waits for {task.pending} prerequisite{'s' * (task.pending > 1)}."
 
 

@@ -5,9 +5,12 @@ from typing import Any
 
 from teamnb.domain.errors import ConflictError
 from teamnb.domain.records import TaskRow
-from teamnb.domain.states import OPEN, TASK_MOVES, TaskState, WaitsFor
+from teamnb.domain.states import OPEN, STUCK, TASK_MOVES, TaskState, WaitsFor
 from teamnb.operations import rows
 from teamnb.store.transaction import Tx
+
+_BLOCKERS_NAMED = 5
+_DEPENDANTS = f"{rows.SELECT_TASK} JOIN dependencies ON task = id WHERE prerequisite = ? ORDER BY task"
 
 
 def move(
@@ -53,7 +56,7 @@ def enqueue(tx: Tx, task: TaskRow, cause: int | None = None, kind: str | None = 
 
 
 def _release_dependants(tx: Tx, task: TaskRow, event: int) -> None:
-    for dependant in rows.tasks(tx, "id IN (SELECT task FROM dependencies WHERE prerequisite = ?)", task.id):
+    for dependant in map(TaskRow._make, tx.all(_DEPENDANTS, task.id)):
         if dependant.pending == 1 and dependant.state == "waiting":
             move(tx, dependant, "queued", event, pending=0)
         else:
@@ -69,18 +72,16 @@ def withdraw_requests(tx: Tx, task: TaskRow) -> None:
 
 def has_news(tx: Tx, parent: TaskRow) -> bool:
     """Whether a task that waits on those it assigned should go on: one went wrong, or none can still finish."""
-    watched = json.loads(tx.value("SELECT watching FROM tasks WHERE id = ?", parent.id) or "null")
-    moving = False
-    for id, state, unheard, waits_for, after in tx.all(
-        "SELECT id, state, event > heard, waits_for, after FROM tasks"
-        " WHERE parent = ? AND kind = 'task' AND state != 'completed'",
-        parent.id,
-    ):
-        if state in ("needs_help", "failed") and unheard:
-            return True
-        if state in OPEN and (watched is None or id in watched):
-            moving = moving or waits_for != "prerequisites" or not blockers(tx, json.loads(after))
-    return not moving
+    children = "FROM tasks INDEXED BY tasks_by_parent WHERE parent = ?1 AND kind = 'task' AND state IN"
+    if tx.one(f"SELECT 1 {children} ('needs_help', 'failed') AND event > heard", parent.id):
+        return True
+    watching = "(SELECT watching FROM tasks WHERE id = ?1)"
+    watched = f"(coalesce({watching}, 'null') = 'null' OR id IN (SELECT value FROM json_each({watching})))"
+    if tx.one(f"SELECT 1 {children} ('queued', 'running') AND {watched}", parent.id):
+        return False
+    waiting = tx.values(f"SELECT id {children} ('waiting') AND {watched}", parent.id)
+    stuck = blockers_of_each(tx, waiting)
+    return all(stuck.get(id) for id in waiting)
 
 
 def wake_for_news(tx: Tx, parent: TaskRow, cause: int) -> None:
@@ -96,10 +97,20 @@ WITH RECURSIVE needed(id) AS (
 )"""
 
 
-def blockers(tx: Tx, after: list[int]) -> list[tuple[int, TaskState]]:
-    """Of these prerequisites and theirs, those that will not complete unless somebody steps in."""
-    return tx.all(
-        f"{NEEDED} SELECT id, state FROM needed JOIN tasks USING (id)"
-        " WHERE state IN ('needs_help', 'failed', 'cancelled') ORDER BY id",
-        json.dumps(after),
-    )
+def blockers(tx: Tx, task: int) -> list[tuple[int, TaskState]]:
+    """The first of a task's prerequisites, and of theirs, that will not complete unless somebody steps in."""
+    return blockers_of_each(tx, [task]).get(task, [])
+
+
+def blockers_of_each(tx: Tx, ids: list[int]) -> dict[int, list[tuple[int, TaskState]]]:
+    """For those of these tasks that wait on prerequisites. Asking for each would walk a long chain many times."""
+    stuck: dict[int, list[tuple[int, TaskState]]] = {}
+    found: dict[int, list[tuple[int, TaskState]]] = {}
+    query = f"{NEEDED} SELECT id, state, waits_for, after FROM needed JOIN tasks USING (id) ORDER BY id"
+    for id, state, waits_for, after in tx.all(query, json.dumps(ids)) if ids else ():
+        if state in STUCK:
+            stuck[id] = [(id, state)]
+        elif waits_for == "prerequisites":
+            inherited = {each for earlier in json.loads(after) for each in stuck.get(earlier, ())}
+            stuck[id] = found[id] = sorted(inherited)[:_BLOCKERS_NAMED]
+    return found

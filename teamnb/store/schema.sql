@@ -134,7 +134,7 @@ CREATE TABLE tasks (
 CREATE INDEX tasks_by_state ON tasks (room, state, member, isolated);
 CREATE INDEX tasks_by_identity ON tasks (identity, slot) WHERE identity IS NOT NULL;
 CREATE INDEX tasks_by_key ON tasks (room, key) WHERE key IS NOT NULL;
-CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent IS NOT NULL;
+CREATE INDEX tasks_by_parent ON tasks (parent, state) WHERE parent IS NOT NULL;
 CREATE INDEX tasks_by_message ON tasks (message) WHERE message IS NOT NULL;
 CREATE INDEX tasks_by_deadline ON tasks (not_before) WHERE not_before IS NOT NULL;
 
