@@ -94,6 +94,8 @@ class Holder:
     models: set[ModelSpec] = field(default_factory=set)
     # It reaches the hub over the network.
     remote: bool = False
+    # For a table and a room: how many rows it had, and the ledger's last event before they were counted.
+    counted: dict[tuple[str, int], tuple[int, int]] = field(default_factory=dict)
     vigil: Vigil = field(default_factory=Vigil)
 
     def has_code(self, member: MemberRow) -> bool:

@@ -195,8 +195,7 @@ def count_one_more(tx: Tx, table: str, room_id: int, limit: int, counted: bool =
     """Count a row that is about to be added to a room, unless the room has `limit` of them already."""
     key = ("count", table, room_id)
     if key not in tx.cache:
-        # No table has more rows than the ledger has had events, which spares most rooms the count.
-        if tx.last_event < limit:
+        if _surely_fewer(tx, table, room_id, limit):
             return True
         where = "room = ? AND kind = 'task'" if table == "tasks" else "room = ?"
         tx.cache[key] = tx.value(f"SELECT count(*) FROM {table} WHERE {where}", room_id)
@@ -204,6 +203,15 @@ def count_one_more(tx: Tx, table: str, room_id: int, limit: int, counted: bool =
         return False
     tx.cache[key] += counted
     return True
+
+
+def _surely_fewer(tx: Tx, table: str, room_id: int, limit: int) -> bool:
+    """Each row takes an event, so a room is counted again only once the ledger has grown enough to have filled it."""
+    count, since = tx.holder.counted.get((table, room_id), (0, 0))
+    if count + tx.last_event - since >= limit:
+        count = tx.value(f"SELECT count(*) FROM {table} WHERE room = ?", room_id)
+        tx.holder.counted[table, room_id] = count, tx.last_event - len(tx.events)
+    return count < limit
 
 
 def check_length(tx: Tx, text: str, what: str, setting: str = "max_message_chars") -> None:

@@ -10,6 +10,7 @@ from teamnb.operations.transitions import move
 from teamnb.store.transaction import Tx, to_json
 
 _LONGEST_BACKOFF = 60.0
+_TEXT = "coalesce(text, (SELECT text FROM messages WHERE id = message))"
 _INBOX = f"{rows.SELECT_TASK} WHERE room = ? AND state = 'queued' AND member = ?"
 _FIRST_IN_LINE = (
     f"{_INBOX} AND isolated = 0"
@@ -35,9 +36,7 @@ def start(tx: Tx, member: MemberRow, isolated: bool) -> Claim | None:
         *(run, task.room, member.id, task.id, task.id if isolated else 0, attempt, tx.holder.id, tx.now),
     )
     given = rows.MODELS_INPUTS if member.spec and member.spec.model else "inputs"
-    text, inputs, output, after = tx.one(f"SELECT text, {given}, output, after FROM tasks WHERE id = ?", task.id)
-    if text is None:
-        text = tx.value("SELECT text FROM messages WHERE id = ?", task.message)
+    text, inputs, output, after = tx.one(f"SELECT {_TEXT}, {given}, output, after FROM tasks WHERE id = ?", task.id)
     results = [tx.value("SELECT result FROM tasks WHERE id = ?", id) for id in json.loads(after)] if after else []
     return Claim(run, attempt, task, member, text, inputs, output, results)
 
