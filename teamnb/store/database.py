@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
 
-import portalocker
-
 from teamnb.domain.errors import SetupError, StoreError
 from teamnb.domain.records import Actor, Holder
 from teamnb.domain.settings import Settings
-from teamnb.store import faults
+from teamnb.store import faults, locks
 from teamnb.store import home as folder
 from teamnb.store.migrations import SCRIPTS, migrate, version_of
 from teamnb.store.transaction import Tx
@@ -55,9 +53,9 @@ class Store:
         except OSError as error:
             raise folder.unusable(home, error) from None
         try:
-            portalocker.lock(self._turn, portalocker.LOCK_EX)
+            locks.take(self._turn)
             self._writer = self._open_writer()
-            portalocker.unlock(self._turn)
+            locks.release(self._turn)
         except BaseException as error:
             self._turn.close()
             raise self._explained(error) from None
@@ -101,7 +99,9 @@ class Store:
         version, connection = self._inspect(), self._connect("rw")
         try:
             local = folder.on_local_disk(self.home)
+            # A commit writes whole pages, so they are half the usual size. A checkpoint still comes every 4 MB.
             connection.execute("PRAGMA page_size = 2048")
+            connection.execute("PRAGMA wal_autocheckpoint = 2000")
             connection.execute(f"PRAGMA journal_mode = {'WAL' if local else 'DELETE'}")
             connection.execute(f"PRAGMA synchronous = {'NORMAL' if local else 'FULL'}")
             connection.execute("PRAGMA temp_store = MEMORY")
@@ -130,7 +130,7 @@ class Store:
             if self._damage:
                 raise StoreError(self._damage)
             try:
-                portalocker.lock(self._turn, portalocker.LOCK_EX)
+                locks.take(self._turn)
                 tx = self._begin(actor)
                 result = work(tx)
                 if tx.events:
@@ -149,7 +149,7 @@ class Store:
                     raise
                 raise explained from None
             finally:
-                portalocker.unlock(self._turn)
+                locks.release(self._turn)
             for listener in tuple(self.listeners):
                 listener(tx)
             return result
@@ -224,5 +224,5 @@ class Store:
             while self._readers:
                 self._readers.pop().close()
             with self._turn:
-                portalocker.lock(self._turn, portalocker.LOCK_EX)
+                locks.take(self._turn)
                 self._writer.close()
