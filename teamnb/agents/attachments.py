@@ -16,6 +16,7 @@ from teamnb.domain.settings import Settings
 from teamnb.operations import files
 from teamnb.operations.channel import Channel
 from teamnb.operations.files import FOLDER
+from teamnb.store.home import write_atomically
 
 if TYPE_CHECKING:
     from teamnb.agents.toolbox import Needs
@@ -83,7 +84,7 @@ def _copy(source: Path, folder: Path) -> Path:
         target = folder / f"{source.stem}{next(marks)}{source.suffix}"
         with suppress(FileExistsError):
             target.touch(mode=0o600, exist_ok=False)  # Takes the name, and follows no link.
-            workspace.write_atomically(target, source.read_bytes())
+            write_atomically(target, source.read_bytes())
             return target
         if target.is_file() and not target.is_symlink() and filecmp.cmp(source, target, shallow=False):
             return target

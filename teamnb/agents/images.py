@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import GifImagePlugin, Image, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
-from teamnb.agents.workspace import write_atomically
+from teamnb.store.home import write_atomically
 
 # With these, a message of twenty images stays within the 2,000 pixels and 32 MB that Anthropic allows a request.
 _MOST_SIDE, _MOST_BYTES = 2000, 2**20

@@ -11,6 +11,7 @@ from teamnb.agents import threads
 from teamnb.domain.errors import InvalidError, NotAllowedError
 from teamnb.domain.records import AgentSpec, MemberRow
 from teamnb.operations.toolcalls import Gate
+from teamnb.store.home import write_atomically
 
 if TYPE_CHECKING:
     from teamnb.agents.offers import Offer
@@ -88,19 +89,6 @@ class _Files:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(target, text.encode())
         return f"Wrote {len(text):,} characters."
-
-
-def write_atomically(target: Path, content: bytes) -> None:
-    """A crash leaves the old file or the new one, never part of either."""
-    draft = target.with_name(f".{os.urandom(6).hex()}.part")
-    try:
-        mode = target.stat().st_mode & 0o777 if target.exists() else 0o600
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
-        draft.chmod(mode)  # The umask may have narrowed it.
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def safe_name(name: str) -> str:
