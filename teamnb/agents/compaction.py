@@ -18,7 +18,7 @@ async def compact(channel: Channel, requester: Requester, history: History, task
 
     Nothing changes until the whole summary is there.
     """
-    cut = _cut(history.entries, keep)
+    cut = first_kept(history.entries, keep)
     older = history.entries[:cut]
     if all(_would_stay(entry, task) for entry in older):
         return False
@@ -35,7 +35,7 @@ def _would_stay(entry: Entry, task: int) -> bool:
     return entry.task == task and bool(entry.data.get("opening"))
 
 
-def _cut(entries: list[Entry], keep: int) -> int:
+def first_kept(entries: list[Entry], keep: int) -> int:
     """Where the kept part begins: never between a tool call and its result."""
     cut, size = len(entries), 0
     for index in range(len(entries) - 1, 0, -1):

@@ -174,7 +174,7 @@ def feed_erased(tx: Tx, after: int) -> bool:
 @operation(Access.READ, writes=False)
 def feed_requests(tx: Tx, limit: int) -> OpenRequests:
     found = requests.request_list(tx)
-    mine = list(islice((row for row in found if requests._decides(tx, row.id)), bounded(limit, 1000)))
+    mine = list(islice((row for row in found if requests.decides(tx, row.id)), bounded(limit, 1000)))
     ids = [row.id for row in mine]
     others = islice((row for row in found if row.id not in ids), limit - len(mine))
     return OpenRequests([*mine, *others], ids, len(found))

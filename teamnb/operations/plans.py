@@ -8,13 +8,11 @@ from typing_extensions import TypedDict
 
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError
 from teamnb.domain.previews import excerpt
-from teamnb.domain.records import TaskRow
-from teamnb.domain.states import OPEN
 from teamnb.operations import assigning, briefing, rows, runs
 from teamnb.operations import tasks as task_rules
 from teamnb.operations.assigning import Draft
 from teamnb.operations.declare import Access, live_run, operation
-from teamnb.operations.transitions import blockers
+from teamnb.operations.transitions import can_finish
 from teamnb.store.transaction import Tx
 
 _LONGEST_KEY = 200
@@ -68,16 +66,10 @@ def _free_key(tx: Tx, key: str) -> None:
         raise InvalidError(f"A task's key is a short name, of 1 to {_LONGEST_KEY} characters.")
     for old in rows.tasks(tx, "room = ? AND key = ? AND +state != 'completed' AND NOT replaced", tx.actor.room, key):
         own = tx.value("SELECT assigner FROM tasks WHERE id = ?", old.id) == tx.actor.member
-        if not own or _can_finish(tx, old):
+        if not own or can_finish(tx, old):
             raise ConflictError(f"A task with the key {key!r} is {old.state}. Wait for it, or use another key.")
         runs.cancel(tx, old, "A new task with the same key replaced it.")
         tx.write("UPDATE tasks SET replaced = 1, heard = event WHERE id = ?", old.id)
-
-
-def _can_finish(tx: Tx, task: TaskRow) -> bool:
-    if task.waits_for != "prerequisites":
-        return task.state in OPEN
-    return not blockers(tx, task.id)
 
 
 @operation(Access.RUN)
@@ -102,7 +94,7 @@ def task_wait(tx: Tx, tasks: list[str] | None = None, timeout: float | None = No
 
 
 def _worth_waiting_for(tx: Tx, id: int) -> bool:
-    return _can_finish(tx, rows.task(tx, id)) or bool(tx.value("SELECT event > heard FROM tasks WHERE id = ?", id))
+    return can_finish(tx, rows.task(tx, id)) or bool(tx.value("SELECT event > heard FROM tasks WHERE id = ?", id))
 
 
 @operation(Access.READ, writes=False)

@@ -10,7 +10,7 @@ from teamnb.operations import calls, contexts, inbox, rooms, rows
 from teamnb.operations.budgets import Quote
 from teamnb.operations.calls import Answer, Permit, Setup, Usage
 from teamnb.operations.declare import Access, live_run, operation, require_at_home
-from teamnb.operations.plans import _can_finish
+from teamnb.operations.transitions import can_finish
 from teamnb.store.transaction import Tx
 
 
@@ -144,7 +144,7 @@ def replay_align(tx: Tx, recorded: list[Child]) -> list[Child] | None:
 
 def _is_behind(tx: Tx, task: TaskRow, then: Child) -> bool:
     untold = tx.value("SELECT event > heard FROM tasks WHERE id = ?", task.id)
-    return _can_finish(tx, task) or (then.heard and bool(untold))
+    return can_finish(tx, task) or (then.heard and bool(untold))
 
 
 @operation(Access.RUN)

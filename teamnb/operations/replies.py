@@ -7,7 +7,7 @@ from teamnb.operations import inbox, requests, rows
 from teamnb.operations.inbox import Chain
 from teamnb.store.transaction import Tx
 
-_WHAT_TO_DO = "Retry it with advice, reassign it, or tell the person."
+WHAT_TO_DO = "Retry it with advice, reassign it, or tell the person."
 _MORE = "More tasks need help: see task_read.\n"
 _LONGEST_NOTICE = 6000
 
@@ -63,7 +63,7 @@ def tell_leader(tx: Tx, task: TaskRow, why: str) -> None:
     )
     leader = rows.member(tx, room.leader or 0)
     if not _add_to_notice(tx, leader, news, task.origin):
-        inbox.deliver(tx, leader, "notice", Chain(task.origin, True), text=news + _WHAT_TO_DO, parent=task.id)
+        inbox.deliver(tx, leader, "notice", Chain(task.origin, True), text=news + WHAT_TO_DO, parent=task.id)
 
 
 def _add_to_notice(tx: Tx, leader: MemberRow, news: str, origin: int) -> bool:
@@ -75,7 +75,7 @@ def _add_to_notice(tx: Tx, leader: MemberRow, news: str, origin: int) -> bool:
     )
     if unread is None:
         return False
-    told = unread[1].removesuffix(_WHAT_TO_DO)
+    told = unread[1].removesuffix(WHAT_TO_DO)
     if not told.endswith(_MORE):
-        tx.update("tasks", unread[0], text=told + (news if len(told) < _LONGEST_NOTICE else _MORE) + _WHAT_TO_DO)
+        tx.update("tasks", unread[0], text=told + (news if len(told) < _LONGEST_NOTICE else _MORE) + WHAT_TO_DO)
     return True

@@ -43,7 +43,7 @@ def _places(tx: Tx) -> str:
     return to_json(rows.family(tx, room.id) if tx.actor.member == room.host else [room.id])
 
 
-def _decides(tx: Tx, request: int) -> bool:
+def decides(tx: Tx, request: int) -> bool:
     """A question is for the one asked. A call is for the person who brought the agent, or else who runs the room."""
     room, asker, addressee, tool = tx.one("SELECT room, asker, addressee, tool FROM requests WHERE id = ?", request)
     if decisions.is_the_owners(tx, request) or (tool and is_for_the_owner(tool)):
@@ -63,7 +63,7 @@ def _is_askers(tx: Tx, request: int) -> bool:
 
 def _as_shown(tx: Tx, row: RequestRow) -> RequestRow:
     """A tool call is private to its member and to whoever decides on it."""
-    if row.task is None or row.tool is None or _is_askers(tx, row.id) or _decides(tx, row.id):
+    if row.task is None or row.tool is None or _is_askers(tx, row.id) or decides(tx, row.id):
         return row
     return row._replace(tool=None, arguments=None, answer=None, text=f"{row.asker} waits for a decision.")
 
@@ -141,7 +141,7 @@ def request_answer(tx: Tx, request: int, text: str) -> None:
 
 
 def _require_decider(tx: Tx, row: RequestRow) -> None:
-    if _decides(tx, row.id):
+    if decides(tx, row.id):
         return
     if row.kind == "question":
         raise NotAllowedError(f"Question {row.id} was put to {row.to!r}, and only they can answer it.")

@@ -114,3 +114,10 @@ def blockers_of_each(tx: Tx, ids: list[int]) -> dict[int, list[tuple[int, TaskSt
             inherited = {each for earlier in json.loads(after) for each in stuck.get(earlier, ())}
             stuck[id] = found[id] = sorted(inherited)[:_BLOCKERS_NAMED]
     return found
+
+
+def can_finish(tx: Tx, task: TaskRow) -> bool:
+    """Whether a task may still complete without anybody stepping in."""
+    if task.waits_for != "prerequisites":
+        return task.state in OPEN
+    return not blockers(tx, task.id)

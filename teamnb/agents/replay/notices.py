@@ -4,13 +4,13 @@ import re
 from collections import Counter
 
 from teamnb.agents.replay.comparing import without_ids
-from teamnb.operations.replies import _WHAT_TO_DO
+from teamnb.operations.replies import WHAT_TO_DO
 
 _ITEM = re.compile(r"^(?=.+ needs help with task )", re.MULTILINE)
 
 
 def _items(text: str) -> list[str]:
-    return list(filter(None, _ITEM.split(text.removesuffix(_WHAT_TO_DO))))
+    return list(filter(None, _ITEM.split(text.removesuffix(WHAT_TO_DO))))
 
 
 class Notices:
@@ -29,7 +29,7 @@ class Notices:
             return None, False
         self._batches.remove(batch)
         told = [self._held.pop(list(map(without_ids, self._held)).index(item)) for item in batch]
-        return "".join(told) + _WHAT_TO_DO, self._ready() is not None
+        return "".join(told) + WHAT_TO_DO, self._ready() is not None
 
     def _ready(self) -> list[str] | None:
         held = Counter(map(without_ids, self._held))

@@ -187,7 +187,7 @@ class _Replayer(Requester):
 
     def _first_kept(self) -> int:
         entries = self._history.entries
-        cut = compaction._cut(entries, min(self.window or 2**62, self._history.tokens(0)) // 4)
+        cut = compaction.first_kept(entries, min(self.window or 2**62, self._history.tokens(0)) // 4)
         return entries[cut].id if cut < len(entries) else self._history.loaded + 1
 
     async def _take_time(self, text: str, seconds: float) -> None:
