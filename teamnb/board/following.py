@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from teamnb.board import display, lines
 from teamnb.board.lines import Json
-from teamnb.board.pace import Section, plain, prompt_pace
+from teamnb.board.pace import Section, prompt_pace
+from teamnb.domain.records import plain
 from teamnb.domain.states import TOOL_FINISHED
 from teamnb.operations import feed, feed_chat, feed_members, feed_tasks, rooms
 

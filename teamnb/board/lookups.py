@@ -6,8 +6,8 @@ from typing import Any
 from teamnb.board import display, lines
 from teamnb.board.following import CARDS, RoomFollower
 from teamnb.board.lines import Json
-from teamnb.board.pace import plain
 from teamnb.domain.previews import excerpt
+from teamnb.domain.records import plain
 from teamnb.operations import feed, feed_chat, feed_tasks
 
 _DETAIL = 50_000

@@ -57,12 +57,3 @@ class Section:
         """Read it if the ledger has moved on and it has rested. True if it changed."""
         due = self._pace.rested if event != self._event else self._drifts and self._drift.rested
         return due and self.load(event)
-
-
-def plain(value: Any) -> Any:
-    """Records as JSON objects."""
-    if isinstance(value, list):
-        return [plain(each) for each in value]
-    if hasattr(value, "_asdict"):
-        return {name: plain(each) if isinstance(each, tuple | list) else each for name, each in value._asdict().items()}
-    return value

@@ -8,10 +8,11 @@ from teamnb.board.actions import HUB_ACTIONS, ROOM_ACTIONS
 from teamnb.board.following import RoomFollower
 from teamnb.board.lines import Json
 from teamnb.board.lookups import LOOKUPS
-from teamnb.board.pace import Section, plain
+from teamnb.board.pace import Section
 from teamnb.commands import COMMANDS
 from teamnb.domain import secrets
 from teamnb.domain.errors import InvalidError, NotAllowedError, NotFoundError, TeamError
+from teamnb.domain.records import plain
 from teamnb.operations import feed_hub
 
 if TYPE_CHECKING:

@@ -201,3 +201,12 @@ class Event(NamedTuple):
 def columns(record: Any) -> str:
     """The SELECT list that fills a record."""
     return ", ".join(record._fields)
+
+
+def plain(value: Any) -> Any:
+    """An operation's result as JSON values, with each record's fields under their names."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: plain(each) for key, each in value.items()}
+    return [plain(each) for each in value] if isinstance(value, list | tuple) else value

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from teamnb.domain import names
 from teamnb.domain.errors import NotAllowedError
-from teamnb.domain.records import Actor
+from teamnb.domain.records import Actor, plain
 from teamnb.operations import departures, guide, membership, messages, plans, requests, rows, runs, teams, tools, wire
 from teamnb.operations.declare import OPERATIONS, Access, allowed, authorise, operation
 from teamnb.store.transaction import Tx
@@ -36,15 +36,6 @@ TOOLS: dict[str, Callable[..., Any]] = {"question_ask": question_open} | {
 
 def tool_named(name: str) -> Callable[..., Any]:
     return TOOLS[names.one_of(name, tuple(TOOLS), "tool")]
-
-
-def plain(value: Any) -> Any:
-    """An operation's result as JSON values, with each record's fields under their names."""
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items()}
-    return [plain(each) for each in value] if isinstance(value, list | tuple) else value
 
 
 def _act_as(tx: Tx, agent: int) -> None:

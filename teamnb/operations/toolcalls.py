@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from teamnb.domain import names, values
 from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
 from teamnb.domain.previews import excerpt, preview
-from teamnb.domain.records import Actor, Ending, RunRow, ToolCallRow
+from teamnb.domain.records import Actor, Ending, RunRow, ToolCallRow, plain
 from teamnb.domain.states import TOOL_FINISHED, ToolState
 from teamnb.operations import calls, contexts, messages, reports, requests, rows, runs, tools, vetting
 from teamnb.operations.declare import OPERATIONS, Access, authorise, live_run, operation, require_at_home
@@ -117,7 +117,7 @@ def tool_operate(tx: Tx, call: int, gate: Gate, limit: int) -> str | None:
     if owners:
         tx.actor = tx.actor._replace(member=rows.room(tx).owner)
     authorise(tx, OPERATIONS[function])
-    result = values.encode(_plain(function(tx, **arguments)))
+    result = values.encode(plain(function(tx, **arguments)))
     tx.actor = own
     tool_end(tx, call, "completed", "Done." if result == "null" else preview(result, limit), result)
     return None
@@ -139,13 +139,6 @@ def _arguments(function: Any, stored: str) -> tuple[str, dict[str, Any]]:
     except (ValueError, TypeError, RecursionError):
         raise InvalidError("The arguments must be a JSON object.") from None
     return str(given.get("room") or ""), wire.form_of(function).read_arguments(given, lenient=True)
-
-
-def _plain(result: Any) -> Any:
-    """Records with their fields' names, which a model needs to read them."""
-    if hasattr(result, "_asdict"):
-        return {name: _plain(each) for name, each in result._asdict().items()}
-    return list(map(_plain, result)) if isinstance(result, list) else result
 
 
 def _seat_in(tx: Tx, room: str) -> Actor:

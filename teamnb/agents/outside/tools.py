@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from teamnb.agents import offers, toolbox
 from teamnb.agents.offers import Offer
 from teamnb.domain.errors import TeamError
+from teamnb.domain.records import plain
 from teamnb.operations import surface, wire
 
 
@@ -20,7 +21,7 @@ class Reply(NamedTuple):
 
     @classmethod
     def of(cls, result: Any) -> "Reply":
-        value = surface.plain(result)
+        value = plain(result)
         if value is None:
             return cls("Done.")
         return cls(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), value)
