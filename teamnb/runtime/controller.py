@@ -68,6 +68,7 @@ class Controller:
             self.keeper.leave()
         for run in tuple(self.running):
             self.abandon(run)
+        await self.executor.wind_up()
         await self.stage.contexts.close()
 
     def close(self) -> None:

@@ -40,5 +40,8 @@ class Executor:
     async def perform(self, stage: Stage, claim: Claim) -> Ending | None:
         return await perform(stage, claim)
 
+    async def wind_up(self) -> None:
+        """The controller's last word on its loop, once its runs have been cancelled."""
+
     def close(self) -> None:
         """Called once the controller has stopped, while the store is still open."""
