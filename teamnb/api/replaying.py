@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from numbers import Real
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from teamnb.api.agent import Agent, Member
@@ -17,7 +17,6 @@ from teamnb.operations import members, replaying
 
 if TYPE_CHECKING:
     from teamnb.agents.replay.playing import Player
-    from teamnb.api.aio import AsyncRoom
 
 # With this in place of an address no key is looked for and no model fetched. The store never lets it be called.
 _NOWHERE = "http://replay.invalid"
@@ -81,18 +80,6 @@ class _Replaying(Room):
             )
             options |= self._stand_in(default if options.get("model") is None else options["model"])
         return super().add(name, *args, **options)
-
-    @functools.cached_property
-    def aio(self) -> "AsyncRoom":
-        from teamnb.api.aio import AsyncRoom
-
-        awaitable: Any = AsyncRoom(self)
-
-        async def call(method: str, /, *args: Any, **options: Any) -> Any:
-            return getattr(self, method)(*args, **options)
-
-        awaitable.add, awaitable.use_model = (functools.partial(call, each) for each in ("add", "use_model"))
-        return cast("AsyncRoom", awaitable)
 
     @functools.wraps(Room.use_model)
     def use_model(self, model: Any, **options: Any) -> None:
