@@ -30,19 +30,23 @@ class Agent:
 
     @property
     def instructions(self) -> str:
+        """What it is told in every call."""
         return self._spec().instructions
 
     @property
     def model(self) -> str | None:
+        """Its model's name, or None for a function."""
         model = self._spec().model
         return model.name if model else None
 
     @property
     def permission(self) -> str:
+        """What it may do unasked: `read`, `workspace` or `full`."""
         return self._spec().permission
 
     @property
     def reasoning(self) -> str | None:
+        """The reasoning effort that it asks its model for, if any."""
         return self._spec().reasoning
 
     @property
@@ -69,10 +73,12 @@ class Member:
 
     @property
     def name(self) -> str:
+        """What it is called in `to=` and after `@`."""
         return self._seat.channel.call(members.member_read, self.id).name
 
     @property
     def role(self) -> str:
+        """A built-in role, such as `contributor`, or a custom one."""
         return self._seat.channel.call(members.member_read, self.id).role
 
     @property

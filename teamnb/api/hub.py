@@ -73,6 +73,7 @@ class Hub:
 
     @property
     def home(self) -> Path:
+        """The folder that holds its database and workspaces."""
         return self._engine.store.home
 
     @property

@@ -31,6 +31,7 @@ class Invitation:
 
     @property
     def role(self) -> str:
+        """What the person who uses it will be, once admitted."""
         return self._row().role
 
     @property

@@ -21,8 +21,6 @@ class Message:
         sender: Who said it; `room/member` if they are in another room.
         to: The members it was for.
         reply_to: The id of the message that it answers.
-        deliveries: For each member it was for: `.member`, and `.state`, which is `queued` (accepted, not yet
-            answered) or `recorded` (nobody was woken, for `.reason`).
     """
 
     def __init__(self, seat: Seat, row: MessageRow, deliveries: list[Delivery] | None = None) -> None:
@@ -43,6 +41,10 @@ class Message:
 
     @property
     def deliveries(self) -> list[Delivery]:
+        """For each member it was for: `.member` and `.state`.
+
+        The state is `queued` (accepted, not yet answered) or `recorded` (nobody was woken, for `.reason`).
+        """
         if self._deliveries is None:
             self._deliveries = self._seat.channel.call(messages.message_deliveries, self.id)
         return self._deliveries

@@ -47,14 +47,17 @@ class Task:
 
     @property
     def text(self) -> str:
+        """What was asked."""
         return self._status().text
 
     @property
     def assignee(self) -> str:
+        """The name of the member who has it now."""
         return self._status().assignee
 
     @property
     def attempts(self) -> int:
+        """Attempts since it was assigned, or last retried by hand."""
         return self._status().attempts
 
     @property

@@ -9,4 +9,5 @@ class RoomBase:
 
     @property
     def name(self) -> str:
+        """Its name in its hub."""
         return self._seat.name

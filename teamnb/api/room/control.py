@@ -21,6 +21,7 @@ Awaited = Task | Message | Request
 class Control(RoomBase):
     @property
     def paused(self) -> bool:
+        """Whether it is held back: by `pause()`, `stop()`, an interrupt, its budget or a provider."""
         return self._call(rooms.room_status).paused is not None
 
     @property

@@ -15,6 +15,7 @@ from teamnb.operations.following import Status, Sync
 class Goal(RoomBase):
     @property
     def goal(self) -> str | None:
+        """What the room is for, if that has been set."""
         return self._call(rooms.room_status).goal
 
     @property

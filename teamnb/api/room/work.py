@@ -52,13 +52,13 @@ class Work(Team):
         check: Callable[..., Any] | None = None,
         key: str | None = None,
     ) -> Task:
-        """Have the leader plan a job, delegate it, and report the final answer.
+        """Have the leader plan a task, delegate its parts, and report the final answer.
 
         A room with no leader gets one, named `leader`, on the model that its first model member uses. With
         `review=True`, each plan waits in `room.requests()` to be approved, edited or denied. The tasks that the
         leader assigns get `inputs` too. The other arguments are those of `assign`.
         """
-        text_of(text, "The job's text")
+        text_of(text, "A task's text")
         leader = self._call(members.leader_find) or self.add("leader", leader=True).name
         return self._submit(text, leader, (), inputs, output, check, key, review=review)
 
