@@ -13,10 +13,6 @@ def model(name: str, recording: str) -> ModelSpec:
     return ModelSpec(portable(name), _SCHEME + recording, _SCHEME + recording, price_in=0, price_out=0)
 
 
-def is_replayed(spec: ModelSpec) -> bool:
-    return (spec.held_as or "").startswith(_SCHEME)
-
-
 def portable(name: str) -> str:
     """A model's name without the folder that its file is in."""
     is_file = name.lower().endswith(".gguf")
