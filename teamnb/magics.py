@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from teamnb.api.hub import default_hub
 from teamnb.api.message import Message
-from teamnb.api.notices import ipython
+from teamnb.api.notices import ipython, without_traceback
 from teamnb.api.room import Room
 from teamnb.domain import names
 from teamnb.domain.errors import InvalidError, NotFoundError, TeamError
@@ -100,9 +100,7 @@ def _magic(method: Any) -> Any:
         try:
             return method(*arguments)
         except TeamError as error:
-            # The frames would all be IPython's and ours, so it shows one line in place of a traceback.
-            shown = [f"{type(error).__name__}: {error}"]
-            error._render_traceback_ = lambda: shown  # type: ignore[attr-defined]
+            without_traceback(error, f"{type(error).__name__}: {error}")
             raise
 
     call.__doc__ = method.__doc__

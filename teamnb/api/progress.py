@@ -1,10 +1,9 @@
 """A progress bar for a wait that takes a while and has no board to watch."""
 
-import sys
 import time
 from typing import Any
 
-from teamnb.api.notices import ipython
+from teamnb.api.notices import is_watched
 from teamnb.api.seat import Seat
 from teamnb.operations import standing
 
@@ -14,7 +13,7 @@ _PATIENCE = 1.0
 class Progress:
     def __init__(self, seat: Seat, ids: list[int] | None) -> None:
         self._seat, self._ids = seat, ids
-        self._wanted = bool(ipython() or sys.stderr.isatty()) and not seat.channel.actor.run
+        self._wanted = is_watched() and not seat.channel.actor.run
         self._shows_at = time.monotonic() + _PATIENCE
         self._bar: Any = None
         self._done_before: int | None = None

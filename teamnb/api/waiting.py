@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from teamnb.api.arguments import seconds_of
-from teamnb.api.notices import say
+from teamnb.api.notices import say, without_traceback
 from teamnb.api.outcome import Outcome
 from teamnb.api.progress import Progress
 from teamnb.api.seat import Seat
@@ -98,8 +98,7 @@ class Waiter:
             with suppress(NotAllowedError, NetworkError):
                 seat.channel.call(pauses.room_pause, interrupted=True)
                 say(f"{seat.name!r} is paused: calls in flight finish and none start. room.wait() goes on from here.")
-            # IPython shows this in place of a traceback through the wait.
-            setattr(interrupt, "_render_traceback_", lambda: ["KeyboardInterrupt"])  # noqa: B010
+            without_traceback(interrupt, "KeyboardInterrupt")
             raise
         self._controller.keeper.prune(seat.id)
 

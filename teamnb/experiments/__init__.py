@@ -2,7 +2,6 @@
 
 import os
 import queue
-import sys
 import threading
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from teamnb.api.arguments import budget_of
 from teamnb.api.hub import Hub, default_hub
-from teamnb.api.notices import ipython, say
+from teamnb.api.notices import is_watched, say, without_traceback
 from teamnb.domain import names
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import InvalidError, NotFoundError
@@ -134,7 +133,7 @@ def _with_progress(results: Generator[tuple[str, Ran], None, None], name: str, t
     from tqdm.auto import tqdm
 
     done = []
-    quiet = not (ipython() or sys.stderr.isatty())
+    quiet = not is_watched()
     try:
         with closing(results), tqdm(desc=name, total=total, unit="trial", leave=False, disable=quiet) as bar:
             for each in results:
@@ -142,7 +141,6 @@ def _with_progress(results: Generator[tuple[str, Ran], None, None], name: str, t
                 bar.update()
     except KeyboardInterrupt as interrupt:
         say(f"Interrupted with {len(done):,} of {total:,} trials done. The same call goes on from here.")
-        # IPython shows this in place of a traceback through the wait.
-        setattr(interrupt, "_render_traceback_", lambda: ["KeyboardInterrupt"])  # noqa: B010
+        without_traceback(interrupt, "KeyboardInterrupt")
         raise
     return done
