@@ -22,6 +22,7 @@ from pydantic_ai.messages import (
 
 from teamnb.domain.records import Entry
 from teamnb.operations.calls import Answer
+from teamnb.operations.files import FOLDER
 
 _RESPONSE = TypeAdapter(ModelResponse)
 _KEPT = {
@@ -166,7 +167,7 @@ def _request_part(entry: Entry, home: Path) -> ModelRequestPart:
     if entry.role == "tool":
         return ToolReturnPart(entry.data["tool"], entry.text or "(empty)", entry.data["id"])
     # A hub elsewhere could name any file of this machine.
-    files, folder = [(home / path).resolve() for path in entry.data.get("images", ())], (home / "attachments").resolve()
+    files, folder = [(home / path).resolve() for path in entry.data.get("images", ())], (home / FOLDER).resolve()
     images = [BinaryContent.from_path(path) for path in files if path.is_relative_to(folder) and path.is_file()]
     return UserPromptPart([text_of(entry), *images] if images else text_of(entry))
 

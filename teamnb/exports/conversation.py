@@ -9,6 +9,7 @@ from teamnb.domain import replays
 from teamnb.exports.copy import Copy
 from teamnb.frames.building import parsed
 from teamnb.operations import rows
+from teamnb.operations.feed import SCRIPTED
 
 _TASK = "tasks WHERE room = ?1 AND kind = 'task'"
 _STEPS = f"""
@@ -139,7 +140,7 @@ class Conversation:
         """Words that no live model wrote say so."""
         query = "SELECT max(replayed), max(model) FROM calls WHERE room = ? AND run = ?"
         replayed, model = self.db.execute(query, (self.room, run)).fetchone() if run else (0, None)
-        return replays.SUFFIX if replayed else " (scripted)" * (model == "function:scripted")
+        return replays.SUFFIX if replayed else " (scripted)" * (model == SCRIPTED)
 
 
 def _tool_call(step: Step, result: str | None, tool: str, state: str, arguments: str) -> Step:
