@@ -75,7 +75,7 @@ def trial_adopt(tx: Tx, database: str, name: str) -> Adopted:
 
 def _make_way(tx: Tx, name: str) -> None:
     """An earlier start of the trial is kept under another name, unless its room was only ever opened."""
-    room = tx.value("SELECT id FROM rooms WHERE folded = ?", names.fold(name))
+    room = rows.find_room(tx, name)
     if room is None:
         return
     if len(rows.members(tx, room)) > 1 or tx.one("SELECT 1 FROM events WHERE room = ? AND kind GLOB 'trial_*'", room):

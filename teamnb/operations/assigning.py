@@ -160,8 +160,7 @@ def _replace_predecessors(tx: Tx, key: str, after: list[TaskRow], kept: TaskRow 
 
 
 def _may_replace(tx: Tx, task: TaskRow) -> bool:
-    own = tx.value("SELECT assigner FROM tasks WHERE id = ?", task.id) == tx.actor.member
-    return own or is_at_home(tx) or allowed(tx, rows.caller(tx), Access.MANAGE)
+    return rows.is_assigner(tx, task.id) or is_at_home(tx) or allowed(tx, rows.caller(tx), Access.MANAGE)
 
 
 def create(

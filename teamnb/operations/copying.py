@@ -68,14 +68,9 @@ class Extent(NamedTuple):
     outsiders: list[tuple[int, str, int | None, int, str]]
 
 
-def _rooms(tx: Tx) -> list[int]:
-    here = rows.room(tx)
-    return rows.family(tx, here.id) if tx.actor.member == here.host else [here.id]
-
-
 @operation(Access.READ, writes=False)
 def copy_extent(tx: Tx) -> Extent:
-    rooms = _rooms(tx)
+    rooms = rows.answered_for(tx)
     agents = [member for room in rooms for member in rows.members(tx, room) if member.agent]
     among = "room IN (SELECT value FROM json_each(?1))"
     outsiders = tx.all(
@@ -112,7 +107,7 @@ def _hidden_agents(tx: Tx) -> str:
 @operation(Access.READ, writes=False)
 def copy_rows(tx: Tx, room: int, table: str, span: tuple[int, int] | None = None) -> Rows:
     """A page of one table, with no key, address or folder of this machine in it. Pass its `rest` for the next."""
-    if room not in _rooms(tx):
+    if room not in rows.answered_for(tx):
         raise NotFoundError(f"No room {room} belongs to {rows.room(tx).name!r}.")
     if room != tx.actor.room:
         tx.actor = Actor(room, rows.room(tx, room).host)

@@ -65,8 +65,7 @@ def _free_key(tx: Tx, key: str) -> None:
     if not 0 < len(key.strip()) <= _LONGEST_KEY:
         raise InvalidError(f"A task's key is a short name, of 1 to {_LONGEST_KEY} characters.")
     for old in rows.tasks(tx, "room = ? AND key = ? AND +state != 'completed' AND NOT replaced", tx.actor.room, key):
-        own = tx.value("SELECT assigner FROM tasks WHERE id = ?", old.id) == tx.actor.member
-        if not own or can_finish(tx, old):
+        if not rows.is_assigner(tx, old.id) or can_finish(tx, old):
             raise ConflictError(f"A task with the key {key!r} is {old.state}. Wait for it, or use another key.")
         runs.cancel(tx, old, "A new task with the same key replaced it.")
         tx.write("UPDATE tasks SET replaced = 1, heard = event WHERE id = ?", old.id)

@@ -37,12 +37,6 @@ def open_request(tx: Tx, kind: str, text: str, task: int | None = None, **column
     return tx.insert("requests", id=id, state="open", created=tx.now, **row)
 
 
-def _places(tx: Tx) -> str:
-    """The host also answers for the rooms that agents made from this one."""
-    room = rows.room(tx)
-    return to_json(rows.family(tx, room.id) if tx.actor.member == room.host else [room.id])
-
-
 def decides(tx: Tx, request: int) -> bool:
     """A question is for the one asked. A call is for the person who brought the agent, or else who runs the room."""
     room, asker, addressee, tool = tx.one("SELECT room, asker, addressee, tool FROM requests WHERE id = ?", request)
@@ -76,12 +70,12 @@ def text_as_shown(tx: Tx, room: int, request: int) -> str:
 def request_list(tx: Tx) -> list[RequestRow]:
     """The open requests, oldest first."""
     query = f"{_SELECT} AND r.state = 'open' AND (expires IS NULL OR expires > ?) ORDER BY r.id"
-    return [_as_shown(tx, RequestRow._make(row)) for row in tx.all(query, _places(tx), tx.now)]
+    return [_as_shown(tx, RequestRow._make(row)) for row in tx.all(query, to_json(rows.answered_for(tx)), tx.now)]
 
 
 @operation(Access.READ, writes=False)
 def request_read(tx: Tx, request: int) -> RequestRow:
-    row = tx.one(f"{_SELECT} AND r.id = ?", _places(tx), request)
+    row = tx.one(f"{_SELECT} AND r.id = ?", to_json(rows.answered_for(tx)), request)
     if row is None:
         raise NotFoundError(f"No request {request} in {rows.room(tx).name!r}. room.requests() lists the open ones.")
     return _as_shown(tx, RequestRow._make(row))

@@ -26,7 +26,7 @@ def room_open(
 ) -> Actor:
     """Find or create a room. Returns its host, to act as."""
     name = names.clean(name, "room")
-    id = tx.value("SELECT id FROM rooms WHERE folded = ?", names.fold(name)) or create(tx, name)
+    id = rows.find_room(tx, name) or create(tx, name)
     tx.actor = Actor(id, rows.room(tx, id).host)
     if goal is not None:
         goals.declare(tx, goal)
@@ -64,7 +64,7 @@ def chat_open(tx: Tx, agent: str) -> Actor:
 
 def free_name(tx: Tx, wanted: str) -> str:
     candidates = (f"{wanted[:90]} {number}" if number > 1 else wanted[:100] for number in count(1))
-    return next(name for name in candidates if not tx.one("SELECT 1 FROM rooms WHERE folded = ?", names.fold(name)))
+    return next(name for name in candidates if not rows.find_room(tx, name))
 
 
 @operation(Access.HUB, writes=False)

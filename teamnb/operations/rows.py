@@ -53,12 +53,23 @@ def family(tx: Tx, id: int) -> list[int]:
     return [id, *tx.values("SELECT id FROM rooms WHERE parent = ?", id)]
 
 
+def answered_for(tx: Tx) -> list[int]:
+    """The caller's room, and for its host, those that agents made from it."""
+    here = room(tx)
+    return family(tx, here.id) if tx.actor.member == here.host else [here.id]
+
+
 def wake_all(tx: Tx, id: int) -> None:
     tx.woken.update(dict.fromkeys(member.id for each in family(tx, id) for member in members(tx, each)))
 
 
+def find_room(tx: Tx, name: str) -> int | None:
+    found: int | None = tx.value("SELECT id FROM rooms WHERE folded = ?", fold(name))
+    return found
+
+
 def room_named(tx: Tx, name: str) -> RoomRow:
-    id = tx.value("SELECT id FROM rooms WHERE folded = ?", fold(name))
+    id = find_room(tx, name)
     if id is None:
         raise NotFoundError(f"No room {name!r}. {suggestion(name, tx.values('SELECT name FROM rooms'), 'Rooms')}")
     return room(tx, id)
@@ -173,6 +184,11 @@ def task_in_room(tx: Tx, reference: int | str) -> TaskRow:
         hint = f" {suggestion(reference, keys, 'Task keys')}" if isinstance(reference, str) else ""
         raise NotFoundError(f"No task {reference!r} in {room(tx).name!r}.{hint}")
     return TaskRow._make(row)
+
+
+def is_assigner(tx: Tx, task_id: int) -> bool:
+    """Whether the caller assigned this task."""
+    return bool(tx.value("SELECT assigner FROM tasks WHERE id = ?", task_id) == tx.actor.member)
 
 
 def tasks(tx: Tx, where: str, *parameters: object) -> list[TaskRow]:

@@ -68,8 +68,7 @@ def assignee(tx: Tx, name: str) -> MemberRow:
 
 def own_or_managed(tx: Tx, reference: int | str) -> TaskRow:
     task = rows.task_in_room(tx, reference)
-    assigner = tx.value("SELECT assigner FROM tasks WHERE id = ?", task.id)
-    if assigner != tx.actor.member and not allowed(tx, rows.caller(tx), Access.MANAGE):
+    if not rows.is_assigner(tx, task.id) and not allowed(tx, rows.caller(tx), Access.MANAGE):
         raise NotAllowedError(f"Only whoever assigned task {task.id}, or {Access.MANAGE.value}, may change it.")
     return task
 

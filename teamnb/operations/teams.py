@@ -100,7 +100,7 @@ def room_create(tx: Tx, name: str, goal: str | None = None) -> str:
 def _found_room(tx: Tx, name: str, goal: str | None) -> Actor:
     require_at_home(tx, "create rooms")
     founder, payer, name = rows.caller(tx), rows.paying_room(tx).id, names.clean(name, "room")
-    if id := tx.value("SELECT id FROM rooms WHERE folded = ?", names.fold(name)):
+    if id := rows.find_room(tx, name):
         room = rows.room(tx, id)
         if room.parent != payer or not room.leader or rows.member(tx, room.leader).agent != founder.agent:
             raise ConflictError(f"There is already a room named {room.name!r}. Choose another name.")
