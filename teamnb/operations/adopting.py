@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from teamnb.domain import names
-from teamnb.domain.errors import LimitError
 from teamnb.domain.records import Actor
 from teamnb.operations import copying, membership, replaying, rooms, rows
 from teamnb.operations.declare import Access, operation
@@ -37,10 +36,7 @@ class _Mover(Copier):
 
     def move(self, table: str) -> None:
         columns = self._reading.values("SELECT name FROM pragma_table_info(?)", table)
-        changes = [self._change(table, name, {}) for name in columns]
-        insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-        for row in self._rows(table, columns):
-            self._tx.write(insert, *(each(cell) if each else cell for each, cell in zip(changes, row, strict=True)))
+        self._insert(table, columns, self._rows(table, columns), {})
 
     def _rows(self, table: str, columns: list[str]) -> Iterable[Iterable[object]]:
         for row in self._reading.cursor(f"SELECT {', '.join(columns)} FROM {table}"):
@@ -60,11 +56,8 @@ def trial_adopt(tx: Tx, database: str, name: str) -> Adopted:
         source = Tx(connection, Path(database).parent, tx.settings, tx.holder, Actor(), {})
         room, result = source.one("SELECT id, trial FROM rooms WHERE folded = ?", names.fold(name))
         _make_way(tx, name)
-        for table, setting in (("rooms", "max_rooms"), ("agents", "max_agents")):
-            if sum(each.value(f"SELECT count(*) FROM {table}") for each in (tx, source)) > getattr(
-                tx.settings, setting
-            ):
-                raise LimitError(f"The trial {name!r} would take this hub past {setting}. Raise that setting.")
+        counts = source.one("SELECT (SELECT count(*) FROM rooms), (SELECT count(*) FROM agents)")
+        rooms.require_space(tx, f"The trial {name!r}", *counts)
         mover = _Mover(tx, source, room)
         for table in copying.FORKED:
             mover.move(table)

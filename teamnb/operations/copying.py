@@ -10,9 +10,9 @@ from teamnb.domain.errors import NotFoundError
 from teamnb.domain.names import one_of
 from teamnb.domain.records import Actor, ModelSpec
 from teamnb.operations import briefing, rows
-from teamnb.operations.declare import Access, may_see_inside, operation
+from teamnb.operations.declare import Access, operation
 from teamnb.operations.table_columns import TABLES
-from teamnb.operations.table_filters import inside
+from teamnb.operations.table_filters import hidden_agents, inside
 from teamnb.store.transaction import Tx, to_json
 
 _MEMBERS = "IN (SELECT id FROM members WHERE room = ?1)"
@@ -90,7 +90,7 @@ def visible(tx: Tx, table: str) -> tuple[dict[str, str], str]:
     shown = TABLES[table].columns if table in TABLES else ()
     private = {each.name: each.sql for each in shown if "{inside}" in each.sql}
     private |= {name: sql for (of, name), sql in _PRIVATE_COLUMNS.items() if of == table}
-    test = _hidden_agents(tx) if table == "agents" else inside(tx, TABLES[table].member if shown else "x.member")
+    test = _visible_agents(tx) if table == "agents" else inside(tx, TABLES[table].member if shown else "x.member")
     columns = {}
     for name, required in tx.all('SELECT name, "notnull" FROM pragma_table_info(?)', table):
         sql = private.get(name, f"x.{name}").replace("{inside}", test)
@@ -98,10 +98,8 @@ def visible(tx: Tx, table: str) -> tuple[dict[str, str], str]:
     return columns, f"{FORKED[table]} AND {_PRIVATE_ROWS.get(table, '1').replace('{inside}', test)}"
 
 
-def _hidden_agents(tx: Tx) -> str:
-    everyone = (rows.member(tx, id) for id in tx.values("SELECT id FROM members WHERE room = ?", tx.actor.room))
-    hidden = [str(each.agent) for each in everyone if each.agent and not may_see_inside(tx, each)]
-    return f"x.id NOT IN ({', '.join(hidden)})"
+def _visible_agents(tx: Tx) -> str:
+    return f"x.id NOT IN ({', '.join(str(each.agent) for each in hidden_agents(tx))})"
 
 
 @operation(Access.READ, writes=False)

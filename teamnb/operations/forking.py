@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from teamnb.domain import names
-from teamnb.domain.errors import ConflictError, InvalidError, LimitError, NotAllowedError, NotFoundError
+from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
 from teamnb.domain.records import Actor, Ending, MemberRow, RoomRow
 from teamnb.domain.states import GOAL_MOVES, ROOM_STATE_FOR_GOAL
 from teamnb.operations import copying, members, rewinding, rooms, rows, runs, transitions
@@ -77,10 +77,7 @@ def _last_with(tx: Tx, at: int) -> tuple[int, float]:
 
 
 def _check_possible(tx: Tx, source: RoomRow, through: int) -> None:
-    for table, setting in (("rooms", "max_rooms"), ("agents", "max_agents")):
-        more = 1 if table == "rooms" else sum(bool(each.agent) for each in rows.members(tx))
-        if tx.value(f"SELECT count(*) FROM {table}") + more > getattr(tx.settings, setting):
-            raise LimitError(f"A fork would take this hub past {setting}. Raise that setting.")
+    rooms.require_space(tx, "A fork", 1, sum(bool(each.agent) for each in rows.members(tx)))
     if tx.one("SELECT 1 FROM events WHERE room = ? AND id > ? AND kind = 'room_cleared'", source.id, through):
         raise InvalidError(f"{source.name!r} was cleared after event {through}, so what it held then is gone.")
     lost = "SELECT 1 FROM tasks WHERE room = ?1 AND id <= ?2 AND event > ?2 AND id NOT IN (SELECT id FROM events)"

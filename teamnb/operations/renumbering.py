@@ -74,12 +74,14 @@ class Copier:
         columns = copying.visible(self._tx, table)[0]
         if table == "agents":  # A lasting agent may have the name of one of the room's own.
             columns["folded"] = "iif(x.room, x.folded, ' ' || x.id)"
+        query = self._select(table, ", ".join(columns.values()))
+        self._insert(table, list(columns), self._tx.cursor(query, self._source, self._through), fixed)
+
+    def _insert(self, table: str, columns: list[str], found: Iterable[Iterable[Any]], fixed: dict[str, object]) -> None:
         changes = [self._change(table, name, fixed) for name in columns]
         insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-        for row in self._tx.cursor(self._select(table, ", ".join(columns.values())), self._source, self._through):
-            self._tx.write(
-                insert, *(change(cell) if change else cell for change, cell in zip(changes, row, strict=True))
-            )
+        for row in found:
+            self._tx.write(insert, *(each(cell) if each else cell for each, cell in zip(changes, row, strict=True)))
 
     def _change(self, table: str, name: str, fixed: dict[str, object]) -> Callable[[Any], Any] | None:
         if name in fixed:

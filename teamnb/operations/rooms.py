@@ -62,6 +62,13 @@ def chat_open(tx: Tx, agent: str) -> Actor:
     return Actor(id, rows.room(tx, id).host)
 
 
+def require_space(tx: Tx, what: str, rooms: int, agents: int) -> None:
+    """Refuse a copy that would add more rooms or agents than the hub may hold."""
+    for table, more in (("rooms", rooms), ("agents", agents)):
+        if tx.value(f"SELECT count(*) FROM {table}") + more > getattr(tx.settings, f"max_{table}"):
+            raise LimitError(f"{what} would take this hub past max_{table}. Raise that setting.")
+
+
 def free_name(tx: Tx, wanted: str) -> str:
     candidates = (f"{wanted[:90]} {number}" if number > 1 else wanted[:100] for number in count(1))
     return next(name for name in candidates if not rows.find_room(tx, name))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 from teamnb.domain import states
 from teamnb.domain.errors import NotFoundError
 from teamnb.domain.names import fold, one_of, suggestion
+from teamnb.domain.records import MemberRow
 from teamnb.operations import rows
 from teamnb.operations.declare import may_see_inside
 from teamnb.operations.table_columns import TABLES
@@ -83,8 +84,13 @@ def members_named(tx: Tx, names: Iterable[int | str], places: list[int] | None) 
     return ids
 
 
+def hidden_agents(tx: Tx) -> list[MemberRow]:
+    """Those of the agents that a read covers which the caller may not see inside."""
+    everyone = tx.values(f"SELECT id FROM members WHERE {one_in(rooms_in(tx))}")
+    return [each for each in (rows.member(tx, id) for id in everyone) if each.agent and not may_see_inside(tx, each)]
+
+
 def inside(tx: Tx, column: str) -> str:
     """SQL that is true where the caller may see inside the member in `column`."""
-    everyone = tx.values(f"SELECT id FROM members WHERE {one_in(rooms_in(tx))}")
-    hidden = [each for each in (rows.member(tx, id) for id in everyone) if each.agent and not may_see_inside(tx, each)]
+    hidden = hidden_agents(tx)
     return f"coalesce({column}, 0) NOT IN ({', '.join(str(each.id) for each in hidden)})" if hidden else "1"
