@@ -6,21 +6,24 @@ import { capital, number } from "./format.js";
 export function requests(view) {
   const { cards, count } = view.store.sections.requests;
   const rest = count > cards.length && h("p.tnb-faint", {}, `And ${number(count - cards.length)} more, which follow as these are decided.`);
-  return count > 0 && h("section.tnb-requests", { "aria-label": "Requests", "aria-live": "polite" }, cards.map((each) => card(view, each)), rest);
+  const heading = count > 1 && h("h3.tnb-faint", {}, `${number(count)} requests are waiting`);
+  const props = { "aria-label": "Requests", "aria-live": "polite" };
+  return count > 0 && h("section.tnb-requests", props, heading, cards.map((each) => card(view, each)), rest);
 }
 
 function card(view, request) {
   const { id, kind, tool, text } = request;
   // For a plain call, the text only repeats the title and the arguments.
-  const repeats = tool && /\) needs approval\.$/.test(text);
+  const repeats = tool && text.endsWith(") needs approval.");
+  const titled = kind === "question" || (tool && request.task);
   return h(
     "article.tnb-request.tnb-warn",
     { key: id, "data-kind": kind },
     h(
       ".tnb-request-text",
       {},
-      h(".tnb-row.tnb-wrap", {}, h("span.tnb-chip", {}, capital(kind)), title(request)),
-      !repeats && h("p.tnb-typed", {}, text),
+      h(".tnb-row.tnb-wrap", {}, h("span.tnb-chip", {}, capital(kind)), titled ? title(request) : h("span.tnb-typed.tnb-gap", {}, text)),
+      titled && !repeats && h("p.tnb-typed", {}, text),
       (tool || request.arguments.length > 0) && argumentList(request.arguments),
     ),
     request.mine && view.may("speak") && (kind === "question" ? answering : deciding)(view, request),
@@ -30,8 +33,7 @@ function card(view, request) {
 function title({ kind, asker, to, tool }) {
   const who = h("strong", {}, asker ?? "Someone");
   if (kind === "question") return h("span", {}, who, ` asks ${to}`);
-  if (tool && kind === "approval") return h("span", {}, who, " wants to call ", h("code", {}, tool));
-  return h("span", {}, who, { admission: " asks to join", proposal: " proposes " }[kind], tool && h("code", {}, tool));
+  return h("span", {}, who, " wants to call ", h("code", {}, tool));
 }
 
 function deciding(view, { id: request }) {

@@ -61,7 +61,7 @@ function card(view, task) {
     task.attempts > 1 && chip("attempt", `attempt ${task.attempts}`),
     task.state === "completed" && voice(task),
   ];
-  const end = task.state === "running" && task.since ? h("time", {}, elapsed(store.now - task.since)) : `#${task.id}`;
+  const end = task.state === "running" && task.since ? h("time", {}, `#${task.id} · ${elapsed(store.now - task.since)}`) : `#${task.id}`;
   return h(
     `button.tnb-card.tnb-${tone(task.state)}`,
     { key: task.id, "data-state": task.state, onclick: () => view.open({ kind: "task", task: task.id }) },
