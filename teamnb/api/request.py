@@ -91,7 +91,7 @@ class Request:
         return Outcome("needs_you", self.text) if outcome and self.state == "open" else outcome
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Request) and (other.id, other._seat.id) == (self.id, self._seat.id)
+        return isinstance(other, Request) and other.id == self.id and self._seat.shares_room_with(other._seat)
 
     def __hash__(self) -> int:
         return hash(self.id)

@@ -44,7 +44,7 @@ class Control(RoomBase):
     def _waiter(self, awaited: tuple[Any, ...], timeout: float | None) -> Waiter:
         ids = []
         for each in (item for group in awaited for item in ([group] if hasattr(group, "_awaited") else several(group))):
-            if not hasattr(each, "_awaited") or each._seat.id != self._seat.id:
+            if not hasattr(each, "_awaited") or not self._seat.shares_room_with(each._seat):
                 raise InvalidError(
                     f"wait() takes this room's tasks, and {each!r} is not one. For seconds, use timeout=."
                 )
