@@ -94,6 +94,7 @@ GOAL_MOVES: Final[dict[str, tuple[frozenset[str], str]]] = {
 }
 # A room's state follows its goal's. In any other, and with no goal, it is active.
 ROOM_STATE_FOR_GOAL: Final = {"proposed": "forming", "blocked": "blocked", "closed": "completed"}
+CLOSED: Final = frozenset({"completed", "archived"})
 Publication = Literal["start", "progress", "blocked", "resumed", "achieved", "refine", "decision", "update"]
 
 MEMBER_MOVES: Final[dict[str, frozenset[str]]] = {
@@ -103,4 +104,6 @@ MEMBER_MOVES: Final[dict[str, frozenset[str]]] = {
     "denied": frozenset(),
     "left": frozenset(),
 }
+PRESENT: Final = frozenset({"active", "idle"})
+
 ROLES: Final = ("owner", "supervisor", "contributor", "reviewer", "observer")

@@ -9,6 +9,7 @@ from teamnb.domain import replays
 from teamnb.exports.copy import Copy
 from teamnb.frames.building import parsed
 from teamnb.operations import rows
+from teamnb.operations.clauses import IS_STUCK
 from teamnb.operations.feed import SCRIPTED
 
 _TASK = "tasks WHERE room = ?1 AND kind = 'task'"
@@ -18,7 +19,7 @@ UNION ALL SELECT id, created, 'task', assigner, json_array(member), text, inputs
 UNION ALL SELECT event, finished, 'result', member, NULL, text, result,
     (SELECT max(id) FROM runs WHERE room = ?1 AND task = tasks.id), id FROM {_TASK} AND state = 'completed'
 UNION ALL SELECT event, finished, 'end', member, NULL, reason, state, NULL, id FROM {_TASK}
-    AND state IN ('needs_help', 'failed', 'cancelled')
+    AND {IS_STUCK}
 UNION ALL SELECT id, coalesce(started, finished), 'tool', member, NULL, shown, result, run,
     json_array(tool, state, arguments) FROM tool_calls WHERE room = ?1 AND tool != 'task_report'
 UNION ALL SELECT id, time, 'failure', member, NULL, message, NULL, NULL, task FROM failures WHERE room = ?1 AND retried

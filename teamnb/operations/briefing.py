@@ -4,8 +4,9 @@ import json
 
 from teamnb.domain.previews import excerpt, preview
 from teamnb.domain.records import MemberRow, TaskRow
-from teamnb.domain.states import OPEN, TaskState
+from teamnb.domain.states import OPEN, PRESENT, TaskState
 from teamnb.operations import messages, rows, tasks
+from teamnb.operations.clauses import IS_OPEN, NEWEST
 from teamnb.operations.transitions import blockers_of_each
 from teamnb.store.transaction import Tx
 
@@ -15,7 +16,7 @@ NEWS = "News of the tasks you assigned:"
 
 def presence(tx: Tx, member: MemberRow) -> str:
     """An agent is working, waiting, offline or idle. A person is waiting while a question to them is open."""
-    if member.state not in ("active", "idle"):
+    if member.state not in PRESENT:
         return member.state
     if member.agent is None:
         asked = "SELECT 1 FROM requests WHERE room = ? AND state = 'open' AND addressee = ?"
@@ -37,7 +38,7 @@ def digest(tx: Tx) -> str:
     recent = tx.values(
         "SELECT kind FROM events WHERE room = ? AND id < ? ORDER BY id DESC LIMIT 3",
         room.id,
-        tx.actor.run or 2**62,
+        tx.actor.run or NEWEST,
     )
     questions = tx.all(
         "SELECT asker, addressee FROM requests WHERE room = ? AND state = 'open' AND kind = 'question' LIMIT 5",
@@ -137,7 +138,7 @@ def news(tx: Tx, parent: TaskRow, limit: int) -> str:
     """How the tasks that a task assigned stand, leaving out what it has been told. They count as told after."""
     children = rows.tasks(
         tx,
-        "parent = ? AND kind = 'task' AND (event > heard OR state IN ('waiting', 'queued', 'running')) ORDER BY id",
+        f"parent = ? AND kind = 'task' AND (event > heard OR {IS_OPEN}) ORDER BY id",
         parent.id,
     )
     tx.write("UPDATE tasks SET heard = event WHERE parent = ? AND event > heard", parent.id)

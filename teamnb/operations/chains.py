@@ -2,6 +2,7 @@
 
 from teamnb.domain.errors import LimitError
 from teamnb.domain.records import TaskRow
+from teamnb.operations.clauses import IS_OPEN
 from teamnb.store.transaction import Tx
 
 
@@ -43,6 +44,6 @@ def rooms_reached(tx: Tx, room: int) -> list[int]:
     """Other rooms with open work that this room's requests set off."""
     return tx.values(
         "SELECT other FROM links WHERE room = ?1 AND EXISTS (SELECT 1 FROM tasks t JOIN chains c USING (origin)"
-        " WHERE t.room = other AND t.state IN ('waiting', 'queued', 'running') AND c.room = ?1)",
+        f" WHERE t.room = other AND t.{IS_OPEN} AND c.room = ?1)",
         room,
     )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from teamnb.domain.records import Entry, RunRow, TaskRow, ToolCallRow, columns
 from teamnb.domain.states import TOOL_FINISHED
 from teamnb.operations import briefing, messages, rows
+from teamnb.operations.clauses import NEWEST
 from teamnb.operations.declare import Access, allowed, live_run, operation
 from teamnb.store.transaction import Tx, to_json
 
@@ -167,7 +168,7 @@ def insert(tx: Tx, run: RunRow, role: str, text: str, data: dict[str, Any] | Non
     )
 
 
-def entries(tx: Tx, member: int, lane: int, after: int = 0, through: int = 2**62) -> list[Entry]:
+def entries(tx: Tx, member: int, lane: int, after: int = 0, through: int = NEWEST) -> list[Entry]:
     """A context's entries. From the start, those that its latest summary has retired are left out."""
     if not after:
         kept = tx.value(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from teamnb.domain.errors import ConflictError, LeaseLostError, NotAllowedError
 from teamnb.domain.records import MemberRow, RunRow
+from teamnb.domain.states import PRESENT
 from teamnb.operations import rows
 from teamnb.store.transaction import Tx
 
@@ -83,7 +84,7 @@ def require(tx: Tx, access: Access, what: str) -> None:
 
 
 def _refusal(tx: Tx, member: MemberRow, access: Access, what: str) -> NotAllowedError:
-    standing = member.role if member.state in ("active", "idle") else member.state
+    standing = member.role if member.state in PRESENT else member.state
     return NotAllowedError(
         f"Only {access.value} may {what} in {rows.room(tx).name!r}, "
         f"and {member.name!r} is {standing}{_without_request(tx, member)}."
@@ -95,7 +96,7 @@ def allowed(tx: Tx, member: MemberRow, access: Access) -> bool:
         return tx.actor.run is not None
     if access is Access.ANYONE:
         return member.room == tx.actor.room
-    if member.room != tx.actor.room or member.state not in ("active", "idle") or access is Access.HUB:
+    if member.room != tx.actor.room or member.state not in PRESENT or access is Access.HUB:
         return False
     if access is Access.HOLDER:
         return member.agent is None and member.role != "observer"

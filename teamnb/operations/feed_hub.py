@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from teamnb.domain.replays import portable
 from teamnb.operations import members
+from teamnb.operations.clauses import IS_PRESENT
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.feed import SCRIPTED, at_once
 from teamnb.store.transaction import Tx
@@ -34,9 +35,9 @@ class AgentCard(NamedTuple):
     permission: str
 
 
-_ROOMS = """
+_ROOMS = f"""
     SELECT id, name, substr(goal, 1, 200), state, paused, direct,
-        (SELECT count(*) FROM members WHERE room = r.id AND agent IS NOT NULL AND state IN ('active', 'idle')),
+        (SELECT count(*) FROM members WHERE room = r.id AND agent IS NOT NULL AND {IS_PRESENT}),
         (SELECT count(*) FROM tasks WHERE room = r.id AND state = 'running'),
         (SELECT count(*) FROM requests WHERE room = r.id AND state = 'open'),
         (SELECT count(*) FROM messages WHERE room = r.id AND sender != r.owner

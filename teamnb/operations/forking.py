@@ -8,11 +8,11 @@ from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, N
 from teamnb.domain.records import Actor, Ending, MemberRow, RoomRow
 from teamnb.domain.states import GOAL_MOVES, ROOM_STATE_FOR_GOAL
 from teamnb.operations import copying, members, rewinding, rooms, rows, runs, transitions
+from teamnb.operations.clauses import IS_OPEN, NEWEST
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.renumbering import Copier
 from teamnb.store.transaction import Tx
 
-_OPEN = "state IN ('waiting', 'queued', 'running')"
 _GOAL_STATES = {f"goal_{state}": state for _, state in GOAL_MOVES.values()}
 
 
@@ -66,7 +66,7 @@ def fork_bind(tx: Tx, ids: list[int]) -> None:
 
 def _last_with(tx: Tx, at: int) -> tuple[int, float]:
     """The last of the events that were committed together with one, and their time. Between them, no state exists."""
-    moment = tx.value("SELECT time FROM events WHERE id = ? AND room = ?", min(max(at, 0), 2**62), tx.actor.room)
+    moment = tx.value("SELECT time FROM events WHERE id = ? AND room = ?", min(max(at, 0), NEWEST), tx.actor.room)
     if moment is None:
         raise NotFoundError(f"No event {at} in {rows.room(tx).name!r}. Give an id from room.frames.events().")
     for id, time in tx.cursor("SELECT id, time FROM events WHERE room = ? AND id > ? ORDER BY id", tx.actor.room, at):
@@ -165,7 +165,7 @@ def _settle(tx: Tx, fork: int) -> None:
     )
     tx.write("UPDATE tasks SET origin = id WHERE room = ?1 AND origin < ?1", fork)
     # A reply to a message from another room would go to that room.
-    for task in rows.tasks(tx, f"room = ?1 AND {_OPEN} AND ({outside})", fork, host):
+    for task in rows.tasks(tx, f"room = ?1 AND {IS_OPEN} AND ({outside})", fork, host):
         runs.cancel(tx, task, "It came from, or was for, someone who is not in this fork.")
     tx.write(
         "UPDATE requests SET state = 'withdrawn', finished = ?3 WHERE room = ?1 AND state = 'open' AND task IS NULL"

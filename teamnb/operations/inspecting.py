@@ -5,6 +5,7 @@ from typing import NamedTuple
 from teamnb.domain.errors import NotAllowedError, NotFoundError
 from teamnb.domain.records import Entry
 from teamnb.operations import contexts, rows
+from teamnb.operations.clauses import NEWEST
 from teamnb.operations.declare import Access, may_see_inside, operation
 from teamnb.operations.table_columns import EVENTS, ROOM, Column
 from teamnb.operations.table_filters import inside, members_named, one_in, rooms_in
@@ -64,7 +65,7 @@ class CallRequest(NamedTuple):
 @operation(Access.READ, writes=False)
 def story_read(tx: Tx, task: int) -> Page:
     row = rows.task_in_room(tx, task)
-    last = row.event if row.state == "completed" else 2**62
+    last = row.event if row.state == "completed" else NEWEST
     columns = ", ".join(each.sql for each in STORY).replace("{inside}", inside(tx, "x.actor"))
     columns = columns.replace("{asker}", inside(tx, "asker"))
     query = f"SELECT {columns} FROM events x WHERE x.id IN ({_STORY_EVENTS}) AND +x.room = ?1 ORDER BY x.id"

@@ -9,6 +9,7 @@ from teamnb.domain.records import Entry, TaskRow
 from teamnb.operations import calls, contexts, inbox, rooms, rows
 from teamnb.operations.budgets import Quote
 from teamnb.operations.calls import Answer, Permit, Setup, Usage
+from teamnb.operations.clauses import NEWEST
 from teamnb.operations.declare import Access, live_run, operation, require_at_home
 from teamnb.operations.transitions import can_finish
 from teamnb.store.transaction import Tx
@@ -79,7 +80,7 @@ def work_in(tx: Tx, room: int, after: int) -> list[Work]:
     ]
 
 
-def progress_of(tx: Tx, room: int, task: int, member: int, through: int = 2**62) -> Progress:
+def progress_of(tx: Tx, room: int, task: int, member: int, through: int = NEWEST) -> Progress:
     """From the member's last answer on, or else from the task's start."""
     own = "FROM entries WHERE task = ? AND member = ? AND id <= ?"
     answer = tx.value(f"SELECT max(id) {own} AND role = 'assistant'", task, member, through) or 0

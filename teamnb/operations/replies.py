@@ -2,7 +2,7 @@
 
 from teamnb.domain import previews, values
 from teamnb.domain.records import MemberRow, RunRow, TaskRow
-from teamnb.domain.states import OPEN
+from teamnb.domain.states import OPEN, PRESENT
 from teamnb.operations import inbox, requests, rows
 from teamnb.operations.inbox import Chain
 from teamnb.store.transaction import Tx
@@ -40,7 +40,7 @@ def post_reply(tx: Tx, task: TaskRow, run: RunRow, result: str) -> str | None:
 
 
 def _awaits_reply(tx: Tx, task: TaskRow, asker: MemberRow) -> bool:
-    awake = asker.agent is not None and asker.state in ("active", "idle") and asker.role != "observer"
+    awake = asker.agent is not None and asker.state in PRESENT and asker.role != "observer"
     return task.kind == "message" and awake and not rows.is_closed(tx, asker.room)
 
 

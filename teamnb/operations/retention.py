@@ -1,10 +1,11 @@
 """Pruning old rows, only when a `keep_*` setting asks for it. Each pruning leaves a marker in the ledger."""
 
 from teamnb.operations import files
+from teamnb.operations.clauses import IS_OPEN
 from teamnb.operations.declare import Access, operation
 from teamnb.store.transaction import Tx
 
-_SETTLED = "NOT EXISTS (SELECT 1 FROM tasks t WHERE {} AND t.state IN ('waiting', 'queued', 'running'))"
+_SETTLED = f"NOT EXISTS (SELECT 1 FROM tasks t WHERE {{}} AND t.{IS_OPEN})"
 
 
 @operation(Access.HUB)

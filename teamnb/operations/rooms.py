@@ -7,12 +7,14 @@ from teamnb.domain import names, replays
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError
 from teamnb.domain.records import Actor, Ending, ModelSpec, RoomRow
+from teamnb.domain.states import OPEN
 from teamnb.operations import budgets, decisions, files, goals, inbox, members, pauses, rows, runs
+from teamnb.operations.clauses import IS_CLOSED, state_in
 from teamnb.operations.declare import Access, is_at_home, operation, require, require_at_home, require_open
 from teamnb.store.transaction import Tx, to_json
 
 OWNER_NAME = "owner"
-_UNSETTLED = "state IN ('waiting', 'queued', 'running', 'needs_help')"
+_UNSETTLED = state_in(OPEN, ["needs_help"])
 
 
 @operation(Access.HUB)
@@ -53,7 +55,7 @@ def create(tx: Tx, name: str, parent: int | None = None) -> int:
 def chat_open(tx: Tx, agent: str) -> Actor:
     """Find or create a lasting agent's one-to-one room. Returns its host, to act as."""
     found = members.lasting_agent(tx, agent)
-    id = tx.value("SELECT id FROM rooms WHERE direct = ? AND state NOT IN ('completed', 'archived')", found.id)
+    id = tx.value(f"SELECT id FROM rooms WHERE direct = ? AND NOT {IS_CLOSED}", found.id)
     if id is None:
         id = create(tx, free_name(tx, f"Chat with {found.name}"))
         tx.update("rooms", id, direct=found.id)
@@ -86,7 +88,7 @@ def room_owners(tx: Tx) -> list[Actor]:
 
 @operation(Access.HUB, writes=False)
 def open_room_ids(tx: Tx) -> list[int]:
-    return tx.values("SELECT id FROM rooms WHERE state NOT IN ('completed', 'archived')")
+    return tx.values(f"SELECT id FROM rooms WHERE NOT {IS_CLOSED}")
 
 
 @operation(Access.READ, writes=False)

@@ -9,6 +9,8 @@ from teamnb.domain import replays
 from teamnb.domain.errors import LimitError, NotFoundError
 from teamnb.domain.names import fold, suggestion
 from teamnb.domain.records import AgentSpec, MemberRow, ModelSpec, RoomRow, RunRow, TaskRow, columns
+from teamnb.domain.states import CLOSED
+from teamnb.operations.clauses import IS_PRESENT
 from teamnb.store.transaction import Tx, to_json
 
 SELECT_TASK = f"SELECT {columns(TaskRow)} FROM tasks"
@@ -129,7 +131,7 @@ def members(tx: Tx, room_id: int | None = None) -> list[MemberRow]:
     room_id = room_id or tx.actor.room
     found: list[MemberRow] | None = tx.cache.get(("members", room_id))
     if found is None:
-        present = tx.all(f"{_SELECT_MEMBER} WHERE m.room = ? AND state IN ('active', 'idle') ORDER BY m.id", room_id)
+        present = tx.all(f"{_SELECT_MEMBER} WHERE m.room = ? AND {IS_PRESENT} ORDER BY m.id", room_id)
         found = tx.cache["members", room_id] = [_member_from(tx, row) for row in present]
     return found
 
@@ -237,4 +239,4 @@ def check_length(tx: Tx, text: str, what: str, setting: str = "max_message_chars
 
 
 def is_closed(tx: Tx, room_id: int | None = None) -> bool:
-    return room(tx, room_id).state in ("completed", "archived")
+    return room(tx, room_id).state in CLOSED

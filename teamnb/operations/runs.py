@@ -3,8 +3,9 @@
 import json
 
 from teamnb.domain.records import Claim, Ending, MemberRow, RunRow, TaskRow
-from teamnb.domain.states import STOP_REASONS, FailureKind, TaskState
+from teamnb.domain.states import PRESENT, STOP_REASONS, FailureKind, TaskState
 from teamnb.operations import budgets, pauses, replies, rows, transitions
+from teamnb.operations.clauses import IS_OPEN
 from teamnb.operations.declare import Access, is_at_home, keeper_of, live_run, operation
 from teamnb.operations.transitions import move
 from teamnb.store.transaction import Tx, to_json
@@ -21,7 +22,7 @@ _FIRST_ISOLATED = f"{_INBOX} AND isolated = 1 AND not_before IS NULL ORDER BY id
 
 def start(tx: Tx, member: MemberRow, isolated: bool) -> Claim | None:
     """Start a run on the next task in a member's inbox, if there is one that may start."""
-    if rows.pausing_room(tx, member.room) or member.state not in ("active", "idle"):
+    if rows.pausing_room(tx, member.room) or member.state not in PRESENT:
         return None
     task = _next_task(tx, member, isolated)
     if task is None or not budgets.allow_run(tx, member.room):
@@ -164,9 +165,7 @@ def cancel(tx: Tx, task: TaskRow, why: str) -> None:
         elif task.state != "cancelled":
             move(tx, task, "cancelled", data={"reason": why}, reason=why)
             replies.leave_unanswered(tx, task, why)
-        pending += rows.tasks(
-            tx, "parent = ? AND kind = 'task' AND +state IN ('waiting', 'queued', 'running')", task.id
-        )
+        pending += rows.tasks(tx, f"parent = ? AND kind = 'task' AND +{IS_OPEN}", task.id)
 
 
 @operation(Access.RUN)

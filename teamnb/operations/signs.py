@@ -10,6 +10,7 @@ from typing import NamedTuple
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.names import one_of
 from teamnb.domain.previews import excerpt
+from teamnb.operations.clauses import IS_CLOSED
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.table_columns import ROOM, Column
 from teamnb.operations.table_filters import inside, members_named, one_in, rooms_in
@@ -103,7 +104,7 @@ def _only_talk(tx: Tx, search: Search) -> Iterator[Sighting]:
 def _closed_with_open_work(tx: Tx, search: Search) -> Iterator[Sighting]:
     for room, member, closing, moment in tx.all(
         "SELECT x.room, actor, x.id, time FROM events x WHERE kind = 'room_closed'"
-        f" AND x.room IN (SELECT id FROM rooms WHERE state IN ('completed', 'archived')) AND {search.here}"
+        f" AND x.room IN (SELECT id FROM rooms WHERE {IS_CLOSED}) AND {search.here}"
     ):
         # Closing cancels what is open in its own transaction, so those tasks end at the same moment.
         cut_short = "SELECT id, event FROM tasks WHERE room = ? AND state = 'cancelled' AND kind = 'task'"

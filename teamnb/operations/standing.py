@@ -7,15 +7,16 @@ from typing import Literal, NamedTuple
 from teamnb.domain.fingerprints import MCP_CLIENT, Fingerprint
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import TaskRow
-from teamnb.domain.states import STUCK
+from teamnb.domain.states import OPEN, STUCK
 from teamnb.operations import chains, requests, rows
+from teamnb.operations.clauses import IS_OPEN, state_in
 from teamnb.operations.declare import Access, is_at_home, live_run, operation, require_at_home
 from teamnb.operations.tasks import why_not_done
 from teamnb.store.transaction import Tx
 
 Reason = Literal["done", "failed", "needs_you", "paused", "timeout"]
 
-_UNFINISHED = "('waiting', 'queued', 'running', 'needs_help', 'failed', 'cancelled')"
+_UNFINISHED = state_in(OPEN, STUCK)
 _LIVE = "runs INDEXED BY one_live_run WHERE state = 'running'"
 _SHOWN = 5
 # The given tasks, their prerequisites, and the tasks and questions that they wait on, however indirectly.
@@ -43,7 +44,7 @@ def standing_of_room(tx: Tx, since: int = 0, handed_out: Set[int] = frozenset())
     unfinished = [
         task
         for room in places
-        for task in rows.tasks(tx, f"room = ? AND state IN {_UNFINISHED} AND NOT replaced ORDER BY id", room)
+        for task in rows.tasks(tx, f"room = ? AND {_UNFINISHED} AND NOT replaced ORDER BY id", room)
         if _held_up(task) or task.waits_for == "request" or (room == here and _counts(task, since, handed_out))
     ]
     return _verdict(tx, unfinished, questions=True)
@@ -189,9 +190,8 @@ def _listed(lines: list[str], total: int) -> str:
 @operation(Access.READ, writes=False)
 def open_count(tx: Tx, ids: list[int] | None) -> tuple[int, int]:
     """How many of these tasks, or of all in the room's inboxes, are open, and how many there are."""
-    is_open = "state IN ('waiting', 'queued', 'running')"
     where, parameter = (
         ("room = ?", tx.actor.room) if ids is None else ("id IN (SELECT value FROM json_each(?))", _visible(tx, ids))
     )
-    count, total = tx.one(f"SELECT total({is_open}), count(*) FROM tasks WHERE {where}", parameter)
+    count, total = tx.one(f"SELECT total({IS_OPEN}), count(*) FROM tasks WHERE {where}", parameter)
     return int(count), total

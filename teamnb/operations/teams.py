@@ -12,6 +12,7 @@ from teamnb.domain.records import Actor, AgentSpec, ModelSpec
 from teamnb.domain.states import PERMISSIONS
 from teamnb.operations import assigning, briefing, members, rooms, rows
 from teamnb.operations.assigning import Draft
+from teamnb.operations.clauses import IS_CLOSED, NEWEST
 from teamnb.operations.declare import Access, operation, require_at_home
 from teamnb.store.transaction import Tx
 
@@ -146,9 +147,7 @@ def member_presence(tx: Tx, member: int) -> str:
 def room_list(tx: Tx) -> str:
     """List other rooms and agents."""
     require_at_home(tx, "list other rooms")
-    open_rooms = (
-        "SELECT id FROM rooms WHERE id != ? AND state NOT IN ('completed', 'archived') ORDER BY id DESC LIMIT ?"
-    )
+    open_rooms = f"SELECT id FROM rooms WHERE id != ? AND NOT {IS_CLOSED} ORDER BY id DESC LIMIT ?"
     lines = [
         f"Room {rows.room(tx, id).name}: "
         f"{', '.join(each.name for each in rows.members(tx, id)[:_LISTED] if each.agent)}"
@@ -165,7 +164,7 @@ def room_list(tx: Tx) -> str:
 def history_read(tx: Tx, before: int | None = None) -> str:
     """Read the room's messages, or those before an id."""
     page = "SELECT id, sender, text FROM messages WHERE room = ? AND id < ? ORDER BY id DESC LIMIT 10"
-    found = tx.all(page, tx.actor.room, min(abs(before or 2**62), 2**62))
+    found = tx.all(page, tx.actor.room, min(abs(before or NEWEST), NEWEST))
     lines = [
         f"{id} {briefing.speaker(tx, who)}:\n{briefing.quoted(excerpt(text, 2000))}"
         for id, who, text in reversed(found)

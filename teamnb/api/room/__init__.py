@@ -12,6 +12,7 @@ from teamnb.api.room.talk import Talk
 from teamnb.api.room.views import Views
 from teamnb.api.room.work import Work
 from teamnb.domain.extras import require_extra
+from teamnb.domain.states import PRESENT
 from teamnb.operations import members, rooms
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Room(Work, Mapping, Talk, Control, Goal, People, Views, Sharing):
         return AsyncRoom(self)
 
     def __repr__(self) -> str:
-        if (me := self.me).state not in ("active", "idle"):
+        if (me := self.me).state not in PRESENT:
             return f"<Room {me.room!r}: {me.name} is {me.state}>"
         row, team = self._call(rooms.room_status), self._call(members.member_rows)
         agents = ", ".join(each.name for each in team if each.agent) or "no agents yet"

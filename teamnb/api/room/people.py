@@ -8,6 +8,7 @@ from teamnb.api.invitation import Invitation
 from teamnb.api.request import Request
 from teamnb.api.room.base import RoomBase
 from teamnb.api.watching import until
+from teamnb.domain.states import PRESENT
 from teamnb.operations import departures, invitations, membership, requests, roles
 from teamnb.operations.membership import Membership
 from teamnb.operations.roles import Role
@@ -22,7 +23,7 @@ class People(RoomBase):
     def admitted(self, timeout: float | None = None) -> bool:
         """Wait for the owner to decide on you. True once you are in."""
         until(self._seat, lambda: self.me.state != "pending", timeout)
-        return self.me.state in ("active", "idle")
+        return self.me.state in PRESENT
 
     def invite(
         self,
