@@ -61,6 +61,11 @@ class Outfit:
             self._put(connection.spec, before)
             raise
 
+    def key_for(self, spec: ModelSpec) -> str | None:
+        """The key that was given for a model, if this process holds it."""
+        connection = self._connections.get(spec) if spec.held_as else None
+        return connection.key if connection else None
+
     def share(self, spec: ModelSpec, other: ModelSpec) -> None:
         """Let a copy of a member use the key or model object that this process holds for the original."""
         if spec in self._connections and other not in self._connections:

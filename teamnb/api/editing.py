@@ -1,6 +1,5 @@
 """Changing an agent from a form. It keeps its Python tools, and its key while that would go to the same place."""
 
-from teamnb.agents import connections
 from teamnb.agents.connections import Connection
 from teamnb.api.seat import Seat
 from teamnb.domain.records import ModelSpec
@@ -29,7 +28,6 @@ def edit_member(
 
 def _connect(seat: Seat, member: str, model: str, base_url: str | None) -> tuple[ModelSpec, Connection | None]:
     old, model = seat.channel.call(editing.member_model, member), model or seat.engine.store.settings.model
-    held = seat.engine.outfit._connections.get(old) if old.held_as else None
     same_provider = base_url is not None or model.partition(":")[0] == old.name.partition(":")[0]
-    key = held.key if held and base_url == old.base_url and same_provider else None
-    return connections.connect(model, base_url, key, None, old.held_as or "")
+    key = seat.engine.outfit.key_for(old) if base_url == old.base_url and same_provider else None
+    return seat.engine.controller.executor.connect(model, base_url, key, None, old.held_as or "")
