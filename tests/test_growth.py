@@ -78,6 +78,25 @@ def test_max_tasks_holds_when_two_hubs_fill_a_room_with_a_long_ledger(home):
                 room.assign("one more", to="a")
 
 
+def test_a_tool_that_changes_is_sent_with_its_new_schema(room, provider, model):
+    def by_city(city: str):
+        """Look it up."""
+
+    def by_number(number: int):
+        """Look it up."""
+
+    for function in (by_city, by_city, by_number):
+        provider.script("Fine.")
+        room.add("a", tools=[teamnb.tool(function, name="lookup")], **model)
+        assert room.say("Hello").replies()
+    sent = [tool["function"] for request in provider.requests for tool in request.body["tools"]]
+    assert [list(each["parameters"]["properties"]) for each in sent if each["name"] == "lookup"] == [
+        ["city"],
+        ["city"],
+        ["number"],
+    ]
+
+
 def test_members_share_a_client_only_if_their_model_key_and_environment_are_the_same(hub, monkeypatch):
     def connect(key, held_as="1/a"):
         return hub._engine.controller.executor.connect("openai:gpt-5", None, key, None, held_as)[1]

@@ -149,6 +149,9 @@ def _confined(model: "Model") -> "Model":
     """A model of our own making, which neither retries nor passes on what was meant for OpenAI."""
     from openai import AsyncOpenAI
 
+    from teamnb.agents.adapting import remember_schemas
+
+    remember_schemas(model)
     client = _client_of(model)
     if hasattr(client, "max_retries"):
         client.max_retries = 0
