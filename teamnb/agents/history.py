@@ -26,9 +26,9 @@ from teamnb.operations.files import FOLDER
 
 _RESPONSE = TypeAdapter(ModelResponse)
 _KEPT = {
-    *("parts", "model_name", "metadata", "canonical_system"),
-    *("provider_name", "provider_url", "provider_details", "provider_response_id"),
-}
+    "parts", "model_name", "metadata", "canonical_system",
+    "provider_name", "provider_url", "provider_details", "provider_response_id",
+}  # fmt: skip
 _BYTES_A_TOKEN = 3
 _IMAGE_TOKENS = 1500
 

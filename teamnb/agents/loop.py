@@ -61,8 +61,7 @@ class Loop:
         if self.claim.task.kind == "compaction":
             size = self.history.tokens(0)
             await self._compact(
-                self.requester.window or max(size, 8000),
-                int(min(size, self.requester.window or size) * _KEPT),
+                self.requester.window or max(size, 8000), int(min(size, self.requester.window or size) * _KEPT)
             )
             return Ending("completed", "null")
         await self._equip()
@@ -163,8 +162,7 @@ class Loop:
         most = self.channel.store.settings.max_steps
         if self.steps >= most:
             raise Halt(
-                "max_steps",
-                f"The run made {most} model calls, which is max_steps. Raise that, and retry the task.",
+                "max_steps", f"The run made {most} model calls, which is max_steps. Raise that, and retry the task."
             )
         self.steps += 1
         window = self.requester.window

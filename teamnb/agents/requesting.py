@@ -177,12 +177,7 @@ class Requester:
         quote = Quote(tokens, wanted, *connection.token_prices(tokens), connection.spec.priced)
         while True:
             permit = self._channel.call(
-                calls.call_begin,
-                connection.spec.name,
-                prompt.purpose,
-                prompt.setup,
-                self._history.loaded,
-                quote,
+                calls.call_begin, connection.spec.name, prompt.purpose, prompt.setup, self._history.loaded, quote
             )
             if permit.call:
                 return permit.call, permit.max_output

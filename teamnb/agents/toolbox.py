@@ -16,9 +16,7 @@ from teamnb.operations.toolcalls import Gate
 
 
 def task_report(
-    _: object,
-    outcome: Literal["completed", "needs_help", "temporary_failure", "progress"],
-    result: Any = None,
+    _: object, outcome: Literal["completed", "needs_help", "temporary_failure", "progress"], result: Any = None
 ) -> None:
     """Report on your task."""
 

@@ -25,13 +25,8 @@ class Message:
 
     def __init__(self, seat: Seat, row: MessageRow, deliveries: list[Delivery] | None = None) -> None:
         self._seat, self._deliveries, self._files = seat, deliveries, row.attachments
-        self.id, self.sender, self.to, self.text, self.reply_to = (
-            row.id,
-            row.sender,
-            row.to,
-            row.text,
-            row.reply_to,
-        )
+        self.id, self.text, self.reply_to = row.id, row.text, row.reply_to
+        self.sender, self.to = row.sender, row.to
         self.time = datetime.fromtimestamp(row.time, UTC)
 
     @property

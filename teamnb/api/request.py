@@ -29,14 +29,8 @@ class Request:
 
     def __init__(self, seat: Seat, row: RequestRow) -> None:
         self._seat = seat
-        self.id, self.kind, self.text, self.asker, self.to, self.tool = (
-            row.id,
-            row.kind,
-            row.text,
-            row.asker,
-            row.to,
-            row.tool,
-        )
+        self.id, self.kind, self.text = row.id, row.kind, row.text
+        self.asker, self.to, self.tool = row.asker, row.to, row.tool
         self.arguments: dict[str, Any] | None = None
         # Another machine's agent may have stored anything, and one such call must not hide every other request.
         with suppress(ValueError, RecursionError):

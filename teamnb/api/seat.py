@@ -68,11 +68,8 @@ class Seat:
         """Note work that this process has just given the room, and run the room."""
         handed_out = self.handed_out
         if handed_out.waited:
-            handed_out.waited, handed_out.ids, handed_out.since = (
-                False,
-                set(),
-                self.channel.call(rooms.last_event),
-            )
+            handed_out.since = self.channel.call(rooms.last_event)
+            handed_out.waited, handed_out.ids = False, set()
         handed_out.ids.update(filter(None, ids))
         if start:
             self.engine.controller.keeper.activate(self.id)

@@ -72,11 +72,7 @@ class Task:
         if status.state != "completed":
             fix = "task.wait() waits for it." if status.state in OPEN else "task.retry() tries it again."
             reason = status.reason and f"{status.reason.rstrip('.')}."
-            said = [
-                f"Task {self.id} for {status.assignee} has no result: its state is {status.state}.",
-                reason,
-                fix,
-            ]
+            said = [f"Task {self.id} for {status.assignee} has no result: its state is {status.state}.", reason, fix]
             raise NoResultError(" ".join(filter(None, said)))
         return values.decode(status.result or "null")
 

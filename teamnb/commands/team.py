@@ -242,8 +242,8 @@ def clear(room: Room) -> str:
 
 
 ALL = (
-    *(team_create, team_join, team_import, team_status, team_sync, team_goal_set, team_goal_share, team_goal_close),
-    *(team_publish, team_approve, team_deny, team_invite, team_invitations, team_revoke, team_roles, team_role_set),
-    *(team_role_propose, team_role_approve, team_role_deny, team_role_update, team_state, team_ask, team_respond),
-    *(team_leave, team_hand_over, team_archive, team_destroy, compact, stop, pause, resume, clear),
-)
+    team_create, team_join, team_import, team_status, team_sync, team_goal_set, team_goal_share, team_goal_close,
+    team_publish, team_approve, team_deny, team_invite, team_invitations, team_revoke, team_roles, team_role_set,
+    team_role_propose, team_role_approve, team_role_deny, team_role_update, team_state, team_ask, team_respond,
+    team_leave, team_hand_over, team_archive, team_destroy, compact, stop, pause, resume, clear,
+)  # fmt: skip

@@ -32,10 +32,7 @@ def entry() -> dict[str, Any]:
         "request_headers_override": {TOKEN_HEADER: token, "Host": "127.0.0.1:{port}"},
         "timeout": 60,
         "new_browser_tab": False,
-        "launcher_entry": {
-            "title": "Rooms",
-            "icon_path": str(Path(__file__).with_name("icon.svg")),
-        },
+        "launcher_entry": {"title": "Rooms", "icon_path": str(Path(__file__).with_name("icon.svg"))},
     }
 
 

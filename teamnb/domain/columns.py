@@ -115,10 +115,7 @@ class _Writer:
             spec = {"dtype": f"datetime64[{dtype.unit}]", "zone": zone, "at": self._add(values.asi8)}
             return spec | ({"pytz": True} if hasattr(dtype.tz, "localize") else {})
         if isinstance(dtype, pd.IntervalDtype):
-            return spec | {
-                "closed": dtype.closed,
-                "ends": [self.column(values.left), self.column(values.right)],
-            }
+            return spec | {"closed": dtype.closed, "ends": [self.column(values.left), self.column(values.right)]}
         if isinstance(dtype, pd.SparseDtype):
             dense = self.column(pd.Series(values.to_dense(), dtype=dtype.subtype))
             return spec | {"dense": dense, "fill": self.inner(dtype.fill_value)}

@@ -38,10 +38,7 @@ class Settings:
     retry_delay: float = _setting(1.0, "Seconds before a second attempt; it doubles after.", "float", ge=0)
     lease: float = _seconds(60.0, "Seconds without a heartbeat before a process's runs are reclaimed.")
     on_lost: str = _setting(
-        "retry",
-        "What a lost lease does to its task: `retry` or `fail`.",
-        "literal",
-        expected=["retry", "fail"],
+        "retry", "What a lost lease does to its task: `retry` or `fail`.", "literal", expected=["retry", "fail"]
     )
     model_silence_timeout: float = _seconds(600.0, "Seconds a model may send nothing.")
     run_timeout: float | None = _seconds(None, "Seconds one run may take.")

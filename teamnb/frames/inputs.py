@@ -29,7 +29,9 @@ def table_of(given: object) -> pd.DataFrame:
 def drafts_for(table: pd.DataFrame, text: str, missing: str, target: Target, common: Draft) -> list[Draft]:
     """A draft for each row. Nothing in one depends on the row's position or index."""
     if len(table) > target.max_tasks:
-        raise LimitError(f"The table has {len(table):,} rows, and max_tasks is {target.max_tasks:,}. Raise that setting.")
+        raise LimitError(
+            f"The table has {len(table):,} rows, and max_tasks is {target.max_tasks:,}. Raise that setting."
+        )
     labels = table.columns.tolist()
     template = Template(text, [str(label) for label in labels], missing)
     _check_columns(table, text, template, target)

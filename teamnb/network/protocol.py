@@ -12,8 +12,8 @@ ENDED = 4403
 SMALL_FRAME = 2**16
 # The hub's own values of these hold for its members too.
 SHARED_SETTINGS = (
-    *("lease", "max_frame_bytes", "max_result_chars", "max_message_chars", "max_attachments", "max_attachment_bytes"),
-)
+    "lease", "max_frame_bytes", "max_result_chars", "max_message_chars", "max_attachments", "max_attachment_bytes",
+)  # fmt: skip
 
 # Nothing prints from the background. Add a handler to this logger to see why connections fail.
 log = logging.getLogger("teamnb.network")

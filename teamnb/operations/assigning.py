@@ -190,11 +190,11 @@ def create(
         "INSERT INTO tasks (id, room, member, kind, state, waits_for, pending, isolated, review, event, parent, origin,"
         " authority, bound_by, definition, key, identity, slot, assigner, created, after, output, text, inputs)"
         " VALUES (?1, ?, ?, 'task', ?, ?, ?, ?, ?, ?1, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(id, member.room, member.id, "waiting" if pending else "queued", "prerequisites" if pending else None),
-        *(len(pending), draft.isolated, draft.review, parent and parent.id, parent.origin if parent else id),
-        *(draft.code and tx.holder.id, definition, draft.key, identity, slot or id, tx.actor.member, tx.now),
-        *(to_json([each.id for each in after]) if after else None, draft.output, draft.text, draft.inputs),
-    )
+        id, member.room, member.id, "waiting" if pending else "queued", "prerequisites" if pending else None,
+        len(pending), draft.isolated, draft.review, parent and parent.id, parent.origin if parent else id,
+        draft.code and tx.holder.id, definition, draft.key, identity, slot or id, tx.actor.member, tx.now,
+        to_json([each.id for each in after]) if after else None, draft.output, draft.text, draft.inputs,
+    )  # fmt: skip
     if draft.is_row:
         tx.update("tasks", id, is_row=1)
     for prerequisite in pending:

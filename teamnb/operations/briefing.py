@@ -36,13 +36,10 @@ def digest(tx: Tx) -> str:
     listed = [_introduce(tx, each, room.leader) for each in members[:_MEMBERS_SHOWN]]
     listed += [f"and {len(members) - _MEMBERS_SHOWN} more"] * (len(members) > _MEMBERS_SHOWN)
     recent = tx.values(
-        "SELECT kind FROM events WHERE room = ? AND id < ? ORDER BY id DESC LIMIT 3",
-        room.id,
-        tx.actor.run or NEWEST,
+        "SELECT kind FROM events WHERE room = ? AND id < ? ORDER BY id DESC LIMIT 3", room.id, tx.actor.run or NEWEST
     )
     questions = tx.all(
-        "SELECT asker, addressee FROM requests WHERE room = ? AND state = 'open' AND kind = 'question' LIMIT 5",
-        room.id,
+        "SELECT asker, addressee FROM requests WHERE room = ? AND state = 'open' AND kind = 'question' LIMIT 5", room.id
     )
     lines = [
         f"Room {room.name}: {room.state}",
@@ -82,23 +79,21 @@ def quoted(text: str) -> str:
 def unseen_messages(tx: Tx, task: TaskRow, limit: int) -> str:
     """The last few messages that the member has not seen and that are not in its inbox. They count as seen after."""
     seen, newest = tx.one(
-        "SELECT seen, (SELECT max(id) FROM messages WHERE room = ?) FROM marks WHERE member = ?",
-        task.room,
-        task.member,
+        "SELECT seen, (SELECT max(id) FROM messages WHERE room = ?) FROM marks WHERE member = ?", task.room, task.member
     )
     if not newest or newest <= seen:
         return ""
     count = tx.settings.history_in_prompt
     if task.kind == "discussion":
         count = max(count, len(rows.members(tx)))
-    found = tx.all(
+    query = (
         "SELECT sender, text FROM messages m WHERE room = ?1 AND id > ?2 AND sender != ?3"
         " AND NOT EXISTS (SELECT 1 FROM tasks WHERE message = m.id AND +member = ?3)"
         # The answer to its own question came as that call's result.
         " AND NOT EXISTS (SELECT 1 FROM messages WHERE id = m.reply_to AND kind = 'question' AND sender = ?3)"
-        " ORDER BY id DESC LIMIT ?4",
-        *(task.room, seen, task.member, count),
+        " ORDER BY id DESC LIMIT ?4"
     )
+    found = tx.all(query, task.room, seen, task.member, count)
     tx.write("UPDATE marks SET seen = ?1, read = ?1 WHERE member = ?2", newest, task.member)
     each = max(limit // max(len(found), 1), 400)
     lines = [f"{speaker(tx, sender)}:\n{quoted(excerpt(text, each))}" for sender, text in reversed(found)]
@@ -136,11 +131,7 @@ def _message(tx: Tx, task: TaskRow) -> str:
 
 def news(tx: Tx, parent: TaskRow, limit: int) -> str:
     """How the tasks that a task assigned stand, leaving out what it has been told. They count as told after."""
-    children = rows.tasks(
-        tx,
-        f"parent = ? AND kind = 'task' AND (event > heard OR {IS_OPEN}) ORDER BY id",
-        parent.id,
-    )
+    children = rows.tasks(tx, f"parent = ? AND kind = 'task' AND (event > heard OR {IS_OPEN}) ORDER BY id", parent.id)
     tx.write("UPDATE tasks SET heard = event WHERE parent = ? AND event > heard", parent.id)
     share = max(limit // max(len(children), 1), 300)
     return "\n".join([NEWS, *describe(tx, children, share)])

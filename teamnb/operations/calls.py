@@ -80,17 +80,10 @@ def call_begin(tx: Tx, model: str, purpose: str, setup: Setup, last_entry: int, 
     tx.write("INSERT OR IGNORE INTO setups (room, digest, data) VALUES (?, ?, ?)", run.room, *setup)
     tx.insert(
         "calls",
-        **{
-            "id": id,
-            "room": run.room,
-            "run": run.id,
-            "member": run.member,
-            "model": replays.portable(model),
-            "purpose": purpose,
-        },
-        **{"state": "running", "setup": setup.digest, "last_entry": last_entry, "started": tx.now},
-        **{"reserved_tokens": reserved.tokens, "reserved_usd": reserved.usd},
-    )
+        id=id, room=run.room, run=run.id, member=run.member, model=replays.portable(model), purpose=purpose,
+        state="running", setup=setup.digest, last_entry=last_entry, started=tx.now,
+        reserved_tokens=reserved.tokens, reserved_usd=reserved.usd,
+    )  # fmt: skip
     return Permit(id, reserved.max_output)
 
 
@@ -110,9 +103,9 @@ def call_end(tx: Tx, call: int, usage: Usage, answer: Answer | None) -> None:
         tx.insert(
             "tool_calls",
             id=tx.emit("tool_requested", run.room, run.task, event, {"tool": tool[:100]}),
-            **{"room": run.room, "task": run.task, "run": run.id, "member": run.member, "entry": entry},
-            **{"provider_id": provider_id, "tool": tool, "state": "pending", "arguments": arguments},
-        )
+            room=run.room, task=run.task, run=run.id, member=run.member, entry=entry,
+            provider_id=provider_id, tool=tool, state="pending", arguments=arguments,
+        )  # fmt: skip
 
 
 @operation(Access.RUN)

@@ -33,11 +33,7 @@ def count_relay(tx: Tx, origin: int, room: int) -> bool:
 
 def link(tx: Tx, origin: int, room: int) -> None:
     """Note that a chain has reached a room, so that waiting where it began covers the work there."""
-    tx.write(
-        "INSERT OR IGNORE INTO links SELECT room, ?2 FROM chains WHERE origin = ?1 AND room != ?2",
-        origin,
-        room,
-    )
+    tx.write("INSERT OR IGNORE INTO links SELECT room, ?2 FROM chains WHERE origin = ?1 AND room != ?2", origin, room)
 
 
 def rooms_reached(tx: Tx, room: int) -> list[int]:

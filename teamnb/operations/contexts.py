@@ -82,13 +82,7 @@ def _begin(tx: Tx, run: RunRow, task: TaskRow, limit: int, files: dict[str, Any]
         "images": files.get("images"),
         **_loose_ends(tx, run),
     }
-    append(
-        tx,
-        run,
-        "user",
-        "\n\n".join(filter(None, parts)),
-        {key: value for key, value in data.items() if value},
-    )
+    append(tx, run, "user", "\n\n".join(filter(None, parts)), {key: value for key, value in data.items() if value})
 
 
 def _loose_ends(tx: Tx, run: RunRow) -> dict[str, Any]:
@@ -163,25 +157,25 @@ def append(tx: Tx, run: RunRow, role: str, text: str, data: dict[str, Any] | Non
 def insert(tx: Tx, run: RunRow, role: str, text: str, data: dict[str, Any] | None) -> int:
     return tx.insert(
         "entries",
-        **{"room": run.room, "member": run.member, "lane": run.lane, "task": run.task, "run": run.id},
-        **{"event": tx.last_event, "role": role, "text": text, "data": to_json(data) if data else None},
-    )
+        room=run.room, member=run.member, lane=run.lane, task=run.task, run=run.id,
+        event=tx.last_event, role=role, text=text, data=to_json(data) if data else None,
+    )  # fmt: skip
 
 
 def entries(tx: Tx, member: int, lane: int, after: int = 0, through: int = NEWEST) -> list[Entry]:
     """A context's entries. From the start, those that its latest summary has retired are left out."""
     if not after:
-        kept = tx.value(
+        lookup = (
             "SELECT json_extract(data, '$.keeps') FROM entries INDEXED BY summaries"
-            " WHERE member = ? AND lane = ? AND role = 'summary' AND id <= ? ORDER BY id DESC LIMIT 1",
-            *(member, lane, through),
+            " WHERE member = ? AND lane = ? AND role = 'summary' AND id <= ? ORDER BY id DESC LIMIT 1"
         )
+        kept = tx.value(lookup, member, lane, through)
         after = (kept or 1) - 1
-    found = tx.all(
+    query = (
         "SELECT id, task, role, text, data FROM entries"
-        " WHERE member = ? AND lane = ? AND id > ? AND id <= ? ORDER BY id",
-        *(member, lane, after, through),
+        " WHERE member = ? AND lane = ? AND id > ? AND id <= ? ORDER BY id"
     )
+    found = tx.all(query, member, lane, after, through)
     return [Entry(id, task, role, text, json.loads(data) if data else {}) for id, task, role, text, data in found]
 
 
@@ -195,12 +189,12 @@ def context_prompt(tx: Tx, text: str, closing: bool = False) -> None:
 def context_prose(tx: Tx) -> str | None:
     """The caller's latest answer for its task that called no tool, even if a summary has retired it."""
     run = live_run(tx)
-    prose: str | None = tx.value(
+    query = (
         "SELECT text FROM entries e WHERE task = ?1 AND member = ?2 AND role = 'assistant' AND text != ''"
         " AND json_extract(data, '$.cut') IS NULL"
-        " AND id NOT IN (SELECT entry FROM tool_calls WHERE room = ?3 AND task = ?1) ORDER BY id DESC LIMIT 1",
-        *(run.task, run.member, run.room),
+        " AND id NOT IN (SELECT entry FROM tool_calls WHERE room = ?3 AND task = ?1) ORDER BY id DESC LIMIT 1"
     )
+    prose: str | None = tx.value(query, run.task, run.member, run.room)
     return prose
 
 

@@ -68,9 +68,9 @@ def step_open(tx: Tx, provider_id: str, tool: str, arguments: str, entry: dict[s
         "tool_calls",
         entry=contexts.append(tx, run, "assistant", "", entry) if entry else 0,
         id=tx.emit("tool_requested", run.room, run.task, run.id, {"tool": tool[:100]}),
-        **{"room": run.room, "task": run.task, "run": run.id, "member": run.member, "state": "pending"},
-        **{"provider_id": provider_id, "tool": tool, "arguments": arguments, "started": tx.now},
-    )
+        room=run.room, task=run.task, run=run.id, member=run.member, state="pending",
+        provider_id=provider_id, tool=tool, arguments=arguments, started=tx.now,
+    )  # fmt: skip
     return step_read(tx, id)
 
 

@@ -96,11 +96,11 @@ def feed_task(tx: Tx, task: int) -> TaskDetail:
     failures = tx.all(
         "SELECT member, run, kind, message, traceback FROM failures WHERE room = ? AND task = ? ORDER BY id", here, task
     )
-    models = tx.values(
+    query = (
         "SELECT DISTINCT model FROM calls"
-        " WHERE room = ?1 AND run IN (SELECT id FROM runs WHERE room = ?1 AND task = ?2)",
-        *(here, task),
+        " WHERE room = ?1 AND run IN (SELECT id FROM runs WHERE room = ?1 AND task = ?2)"
     )
+    models = tx.values(query, here, task)
     return TaskDetail(
         card,
         (status.text or card.text) if row.kind == "task" else card.text,

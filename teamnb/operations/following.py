@@ -98,11 +98,11 @@ def status_read(tx: Tx) -> Status:
 def room_sync(tx: Tx) -> Sync:
     """Read the room's status and the events since you last did. It takes nothing from your inbox."""
     shown = EVENT_DATA.replace("{inside}", inside(tx, "x.actor"))
-    found = tx.all(
+    query = (
         f"SELECT x.id, x.time, x.kind, actor, task, {shown}, m.text FROM events x LEFT JOIN messages m USING (id)"
-        " WHERE x.room = ? AND x.id > (SELECT synced FROM marks WHERE member = ?) ORDER BY x.id LIMIT ?",
-        *(tx.actor.room, tx.actor.member, _PAGE + 1),
+        " WHERE x.room = ? AND x.id > (SELECT synced FROM marks WHERE member = ?) ORDER BY x.id LIMIT ?"
     )
+    found = tx.all(query, tx.actor.room, tx.actor.member, _PAGE + 1)
     events = [
         Happening(id, time, kind, actor and rows.member(tx, actor).name, task, _details(tx, data, said))
         for id, time, kind, actor, task, data, said in found[:_PAGE]

@@ -167,11 +167,11 @@ def _settle(tx: Tx, fork: int) -> None:
     # A reply to a message from another room would go to that room.
     for task in rows.tasks(tx, f"room = ?1 AND {IS_OPEN} AND ({outside})", fork, host):
         runs.cancel(tx, task, "It came from, or was for, someone who is not in this fork.")
-    tx.write(
+    change = (
         "UPDATE requests SET state = 'withdrawn', finished = ?3 WHERE room = ?1 AND state = 'open' AND task IS NULL"
-        f" AND EXISTS (SELECT 1 FROM members WHERE {guests} AND id IN (asker, addressee))",
-        *(fork, host, tx.now),
+        f" AND EXISTS (SELECT 1 FROM members WHERE {guests} AND id IN (asker, addressee))"
     )
+    tx.write(change, fork, host, tx.now)
     tx.write(
         f"UPDATE members SET state = 'left', role = iif(role = 'owner', 'supervisor', role) WHERE {guests}", fork, host
     )

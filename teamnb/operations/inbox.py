@@ -41,9 +41,9 @@ def record(
     tx.write(
         "INSERT INTO messages (id, room, time, sender, kind, recipients, reply_to, run, key, attachments, copy_of,"
         " text) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(id, room, tx.now, sender, kind, to_json(recipients) if recipients else None, reply_to, run, key),
-        *(to_json(attachments) if attachments else None, copy_of, text),
-    )
+        id, room, tx.now, sender, kind, to_json(recipients) if recipients else None, reply_to, run, key,
+        to_json(attachments) if attachments else None, copy_of, text,
+    )  # fmt: skip
     return id
 
 
@@ -68,10 +68,10 @@ def deliver(
         "INSERT INTO tasks (id, room, member, kind, state, waits_for, pending, not_before, event, parent, origin,"
         " authority, message, assigner, created, after, text, review)"
         " VALUES (?1, ?, ?, ?, ?, ?, ?, ?, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(id, member.room, member.id, kind, "waiting" if waits_for else "queued", waits_for, bool(after)),
-        *(not_before and tx.due_at(not_before), parent, chain.origin or id, chain.authority, message),
-        *(tx.actor.member, tx.now, after and "[]", text, bool(review)),
-    )
+        id, member.room, member.id, kind, "waiting" if waits_for else "queued", waits_for, bool(after),
+        not_before and tx.due_at(not_before), parent, chain.origin or id, chain.authority, message,
+        tx.actor.member, tx.now, after and "[]", text, bool(review),
+    )  # fmt: skip
     if after:
         tx.write("INSERT INTO dependencies VALUES (?, ?)", after, id)
     tx.woken[member.id] = None

@@ -47,10 +47,10 @@ def invitation_create(
     id = tx.emit("invitation_created", tx.actor.room, data={"kind": kind, "role": role})
     tx.insert(
         "invitations",
-        **{"id": id, "room": tx.actor.room, "kind": kind, "digest": letters.digest(secret), "role": role},
-        **{"name": name and names.clean(name, "member"), "member": tx.actor.member if myself else None},
-        **{"created": tx.now, "expires": None if reusable else tx.now + hours * 3600},
-    )
+        id=id, room=tx.actor.room, kind=kind, digest=letters.digest(secret), role=role,
+        name=name and names.clean(name, "member"), member=tx.actor.member if myself else None,
+        created=tx.now, expires=None if reusable else tx.now + hours * 3600,
+    )  # fmt: skip
     server = None if reusable else tx.one("SELECT host, port, authority FROM server")
     return Issued(id, letters.write(Letter(secret, *(server or ()))))
 
@@ -91,10 +91,8 @@ def invitation_revoke(tx: Tx, invitation: int) -> None:
 @operation(Access.HUB)
 def invitation_accept(tx: Tx, secret: str, name: str, key: str | None = None) -> Actor:
     """Ask to join. `key` is the digest of a remote joiner's public key. The same joiner again is the same member."""
-    row = tx.one(
-        f"SELECT id, room, kind, {_STATE}, role, name, member, used_by FROM invitations WHERE digest = ?2",
-        *(tx.now, letters.digest(secret)),
-    )
+    query = f"SELECT id, room, kind, {_STATE}, role, name, member, used_by FROM invitations WHERE digest = ?2"
+    row = tx.one(query, tx.now, letters.digest(secret))
     if row is None:
         hint = "" if key else " On another machine, you need a letter that was made after hub.serve()."
         raise NotFoundError(
@@ -121,12 +119,12 @@ def invitation_accept(tx: Tx, secret: str, name: str, key: str | None = None) ->
 
 
 def _came_by_token(tx: Tx, room: int, name: str) -> int | None:
-    found: int | None = tx.value(
+    query = (
         "SELECT m.id FROM members m JOIN rooms r ON r.id = room WHERE room = ? AND m.folded = ? AND agent IS NULL"
         " AND m.id != host AND m.state != 'left'"
-        " AND m.id NOT IN (SELECT member FROM invitations WHERE room = r.id AND member)",
-        *(room, names.fold(name)),
+        " AND m.id NOT IN (SELECT member FROM invitations WHERE room = r.id AND member)"
     )
+    found: int | None = tx.value(query, room, names.fold(name))
     return found
 
 

@@ -295,11 +295,7 @@ def member_rename(tx: Tx, name: str, new_name: str) -> None:
         tx.write("UPDATE agents SET folded = ' ' || id WHERE room = ? AND folded = ?", member.room, folded)
     tx.update("members", member.id, name=new_name, folded=folded)
     tx.write(
-        "UPDATE agents SET name = ?, folded = ? WHERE id = ? AND room = ?",
-        new_name,
-        folded,
-        member.agent,
-        member.room,
+        "UPDATE agents SET name = ?, folded = ? WHERE id = ? AND room = ?", new_name, folded, member.agent, member.room
     )
     tx.emit("member_updated", member.room, data={"member": member.id, "name": new_name, "was": member.name})
 

@@ -11,8 +11,8 @@ from teamnb.store.transaction import Tx
 
 _RECEIPT_DAYS = 30
 _ACCESS_CHANGES = (
-    *("member_added", "member_denied", "member_left", "member_removed", "invitation_revoked", "room_destroyed"),
-)
+    "member_added", "member_denied", "member_left", "member_removed", "invitation_revoked", "room_destroyed",
+)  # fmt: skip
 
 
 class Changes(NamedTuple):

@@ -13,9 +13,9 @@ from teamnb.store.transaction import Tx, to_json
 
 # What a column refers to, by its name. A link to something that is not copied is kept, or with `LOOSE`, dropped.
 LINKS = {
-    *("id", "room", "agent", "member", "owner", "host", "leader", "sponsor", "actor", "sender", "asker", "addressee"),
-    *("assigner", "task", "prerequisite", "lane", "origin", "slot", "message", "run", "tool_call"),
-}
+    "id", "room", "agent", "member", "owner", "host", "leader", "sponsor", "actor", "sender", "asker", "addressee",
+    "assigner", "task", "prerequisite", "lane", "origin", "slot", "message", "run", "tool_call",
+}  # fmt: skip
 LOOSE = {"cause", "parent", "reply_to", "copy_of"}
 CURSORS = {"event", "heard", "seen", "read", "synced"}
 ENTRY_LINKS = {"entry", "last_entry"}

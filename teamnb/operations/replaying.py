@@ -64,16 +64,16 @@ def set_aside(tx: Tx, room: int) -> None:
 
 def work_in(tx: Tx, room: int, after: int) -> list[Work]:
     """The work of a room and of those that its agents made, in the order it was given."""
-    found = tx.cursor(
+    query = (
         "SELECT t.id, substr(t.definition, 13), t.replays, t.kind,"
         " (SELECT name FROM members WHERE id = coalesce("
         "   (SELECT member FROM runs WHERE room = t.room AND task = t.id ORDER BY id LIMIT 1), t.member)),"
         " iif(t.kind = 'notice', '', coalesce(t.text, m.text)),"
         " iif(p.kind = 'task' AND t.kind != 'notice', p.text, NULL)"
         " FROM tasks t LEFT JOIN messages m ON m.id = t.message LEFT JOIN tasks p ON p.id = t.parent"
-        " WHERE t.id > ? AND +t.room IN (SELECT value FROM json_each(?)) ORDER BY t.id",
-        *(max(after, room), json.dumps(rows.family(tx, room))),
+        " WHERE t.id > ? AND +t.room IN (SELECT value FROM json_each(?)) ORDER BY t.id"
     )
+    found = tx.cursor(query, max(after, room), json.dumps(rows.family(tx, room)))
     return [
         Work(id, hashlib.blake2b(ascii(facts).encode(), digest_size=12).hexdigest(), code or "", recorded)
         for id, code, recorded, *facts in found
@@ -84,11 +84,11 @@ def progress_of(tx: Tx, room: int, task: int, member: int, through: int = NEWEST
     """From the member's last answer on, or else from the task's start."""
     own = "FROM entries WHERE task = ? AND member = ? AND id <= ?"
     answer = tx.value(f"SELECT max(id) {own} AND role = 'assistant'", task, member, through) or 0
-    found = tx.all(
+    query = (
         f"SELECT id, task, role, text, data {own} AND role = 'user'"
-        " AND (id > ? OR json_extract(data, '$.opening')) ORDER BY id",
-        *(task, member, through, answer),
+        " AND (id > ? OR json_extract(data, '$.opening')) ORDER BY id"
     )
+    found = tx.all(query, task, member, through, answer)
     asked = "SELECT tool, state, shown FROM tool_calls WHERE room = ? AND task = ? AND entry = ? ORDER BY id"
     entries = [Entry(id, task, role, text, json.loads(data or "{}")) for id, task, role, text, data in found]
     return Progress(entries, tx.all(asked, room, task, answer))
@@ -108,11 +108,11 @@ class Standing(NamedTuple):
 def replay_standing(tx: Tx) -> Standing:
     require_at_home(tx, "replay a recording")
     run, room = live_run(tx), rows.paying_room(tx)
-    played = tx.value(
+    query = (
         "SELECT count(*) FROM runs r CROSS JOIN calls c ON c.room = r.room AND c.run = r.id"
-        " WHERE r.room = ? AND task = ? AND r.member = ? AND c.state IN ('completed', 'failed')",
-        *(run.room, run.task, run.member),
+        " WHERE r.room = ? AND task = ? AND r.member = ? AND c.state IN ('completed', 'failed')"
     )
+    played = tx.value(query, run.room, run.task, run.member)
     place = room.id, rows.member(tx, room.host).epoch
     return Standing(place, room.name, played, progress_of(tx, run.room, run.task, run.member))
 

@@ -68,11 +68,11 @@ def tell_leader(tx: Tx, task: TaskRow, why: str) -> None:
 
 def _add_to_notice(tx: Tx, leader: MemberRow, news: str, origin: int) -> bool:
     """Put news in a notice that the leader has not begun to read, so that a batch of it costs one run."""
-    unread = tx.one(
+    query = (
         "SELECT id, text FROM tasks WHERE room = ? AND state = 'queued' AND member = ? AND isolated = 0"
-        " AND kind = 'notice' AND attempts = 0 AND review = (SELECT review FROM tasks WHERE id = ?)",
-        *(leader.room, leader.id, origin),
+        " AND kind = 'notice' AND attempts = 0 AND review = (SELECT review FROM tasks WHERE id = ?)"
     )
+    unread = tx.one(query, leader.room, leader.id, origin)
     if unread is None:
         return False
     told = unread[1].removesuffix(WHAT_TO_DO)

@@ -147,16 +147,7 @@ def _require_decider(tx: Tx, row: RequestRow) -> None:
 
 
 def _answer(tx: Tx, request: int, text: str) -> None:
-    _close(
-        tx,
-        request,
-        "answered",
-        text,
-        state="completed",
-        shown=text,
-        result=values.encode(text),
-        finished=tx.now,
-    )
+    _close(tx, request, "answered", text, state="completed", shown=text, result=values.encode(text), finished=tx.now)
 
 
 def _refuse(tx: Tx, request: int, told: str, why: str, as_state: str = "denied") -> None:

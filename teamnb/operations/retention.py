@@ -11,13 +11,10 @@ _SETTLED = f"NOT EXISTS (SELECT 1 FROM tasks t WHERE {{}} AND t.{IS_OPEN})"
 @operation(Access.HUB)
 def room_prune(tx: Tx, room: int) -> None:
     settings = tx.settings
+    old = f"room = ? AND id <= ? AND {_SETTLED.format('t.message = messages.id')}"
     others = {
         "runs": _prune_runs(tx, room, _oldest_to_drop(tx, "runs", room, settings.keep_runs)),
-        "messages": files.delete_messages(
-            tx,
-            f"room = ? AND id <= ? AND {_SETTLED.format('t.message = messages.id')}",
-            *(room, _oldest_to_drop(tx, "messages", room, settings.keep_messages)),
-        ),
+        "messages": files.delete_messages(tx, old, room, _oldest_to_drop(tx, "messages", room, settings.keep_messages)),
     }
     pruned = {table: count for table, count in others.items() if count}
     if settings.keep_events and (pruned or _oldest_to_drop(tx, "events", room, settings.keep_events)):
@@ -40,9 +37,7 @@ def _prune_runs(tx: Tx, room: int, through: int) -> int:
     old = f"room = ?1 AND id <= ?2 AND {_SETTLED.format('t.id = runs.task')}"
     for table, also in (("calls", ""), ("failures", ""), ("tool_calls", " AND told")):
         tx.write(
-            f"DELETE FROM {table} WHERE room = ?1 AND run IN (SELECT id FROM runs WHERE {old}){also}",
-            room,
-            through,
+            f"DELETE FROM {table} WHERE room = ?1 AND run IN (SELECT id FROM runs WHERE {old}){also}", room, through
         )
     count = tx.write(f"DELETE FROM runs WHERE {old}", room, through).rowcount
     tx.write("UPDATE spending SET other_runs = other_runs + ? WHERE room = ?", count, room)

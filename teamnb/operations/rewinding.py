@@ -84,11 +84,11 @@ def _rewind_tool_calls(tx: Tx, room: int, task: int, moment: float) -> None:
         "SELECT id, member, entry, state, started, finished FROM tool_calls WHERE room = ? AND task = ?", room, task
     ):
         # The context is told of a call in the first entry after its end.
-        told = tx.one(
+        query = (
             "SELECT 1 FROM entries e JOIN events v ON v.id = event WHERE e.task = ? AND member = ? AND e.id > ?"
-            " AND v.time >= ?",
-            *(task, member, entry, finished or 0),
+            " AND v.time >= ?"
         )
+        told = tx.one(query, task, member, entry, finished or 0)
         if state in TOOL_FINISHED and (finished <= moment if finished else told):
             tx.update("tool_calls", id, told=bool(told))
             continue

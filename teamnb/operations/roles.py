@@ -79,13 +79,11 @@ def role_propose(tx: Tx, name: str, description: str = "") -> int:
 
 
 def _proposal(tx: Tx, name: str) -> int:
-    asked = dict(
-        tx.all(
-            "SELECT json_extract(arguments, '$.name'), id FROM requests WHERE room = ? AND state = 'open' AND tool = ?"
-            " AND task IS NULL",
-            *(tx.actor.room, decisions.ROLE_PROPOSAL),
-        )
+    query = (
+        "SELECT json_extract(arguments, '$.name'), id FROM requests WHERE room = ? AND state = 'open' AND tool = ?"
+        " AND task IS NULL"
     )
+    asked = dict(tx.all(query, tx.actor.room, decisions.ROLE_PROPOSAL))
     if _normal(name) not in asked:
         raise NotFoundError(f"No proposed role {name!r}. {names.suggestion(name, asked, 'Proposed')}")
     return int(asked[_normal(name)])

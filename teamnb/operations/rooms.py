@@ -173,8 +173,7 @@ def erase_work(tx: Tx, why: str) -> None:
     for table in ("tasks", "tool_calls", "failures", "requests", "chains", "links", "setups"):
         tx.write(f"DELETE FROM {table} WHERE room = ?", room)
     tx.write(
-        "UPDATE events SET data = json_remove(data, '$.reason', '$.message', '$.text') WHERE room = ? AND task",
-        room,
+        "UPDATE events SET data = json_remove(data, '$.reason', '$.message', '$.text') WHERE room = ? AND task", room
     )
     tx.write("UPDATE marks SET guided = 0 WHERE member IN (SELECT id FROM members WHERE room = ?)", room)
     tx.write("UPDATE members SET epoch = epoch + 1 WHERE room = ?", room)

@@ -172,10 +172,8 @@ def task_in_room(tx: Tx, reference: int | str) -> TaskRow:
     """A task of the caller's room, by its key or its id."""
     here, row = tx.actor.room, None
     if isinstance(reference, str):
-        row = tx.one(
-            f"{SELECT_TASK} INDEXED BY tasks_by_key WHERE room = ? AND key = ? AND NOT replaced ORDER BY id DESC",
-            *(here, reference),
-        )
+        query = f"{SELECT_TASK} INDEXED BY tasks_by_key WHERE room = ? AND key = ? AND NOT replaced ORDER BY id DESC"
+        row = tx.one(query, here, reference)
         digits = reference.strip().removeprefix("#")
         if row is None and digits.isascii() and digits.isdigit() and len(digits) < 19:
             reference = int(digits)

@@ -34,8 +34,8 @@ def start(tx: Tx, member: MemberRow, isolated: bool) -> Claim | None:
     tx.write(
         "INSERT INTO runs (id, room, member, task, lane, attempt, state, holder, started)"
         " VALUES (?, ?, ?, ?, ?, ?, 'running', ?, ?)",
-        *(run, task.room, member.id, task.id, task.id if isolated else 0, attempt, tx.holder.id, tx.now),
-    )
+        run, task.room, member.id, task.id, task.id if isolated else 0, attempt, tx.holder.id, tx.now,
+    )  # fmt: skip
     given = rows.MODELS_INPUTS if member.spec and member.spec.model else "inputs"
     text, inputs, output, after = tx.one(f"SELECT {_TEXT}, {given}, output, after FROM tasks WHERE id = ?", task.id)
     results = [tx.value("SELECT result FROM tasks WHERE id = ?", id) for id in json.loads(after)] if after else []
@@ -73,10 +73,8 @@ def _next_task(tx: Tx, member: MemberRow, isolated: bool) -> TaskRow | None:
 def finish(tx: Tx, run: RunRow, ending: Ending) -> None:
     """End a live run, and settle, retry or set aside its task as the stop reason says."""
     task, consequence = rows.task(tx, run.task), STOP_REASONS[ending.reason]
-    tx.write(
-        "UPDATE runs SET state = ?, stop_reason = ?, finished = ?, holder = NULL WHERE id = ?",
-        *(consequence.run, ending.reason, tx.now, run.id),
-    )
+    change = "UPDATE runs SET state = ?, stop_reason = ?, finished = ?, holder = NULL WHERE id = ?"
+    tx.write(change, consequence.run, ending.reason, tx.now, run.id)
     tx.ended.append(run.id)
     _wake_for_budget(tx, run.room)
     if ending.reason == "completed":
@@ -132,22 +130,18 @@ def _suspend(tx: Tx, task: TaskRow, run: RunRow, ending: Ending, data: dict[str,
 
 def _abandon_steps(tx: Tx, run: RunRow) -> None:
     """Mark what was in flight. A lost call keeps its reservation, since the provider may have billed it."""
-    tx.write(
-        "UPDATE calls SET state = 'lost', finished = ? WHERE room = ? AND run = ? AND state = 'running'",
-        *(tx.now, run.room, run.id),
-    )
-    tx.write(
-        "UPDATE tool_calls SET state = 'interrupted' WHERE room = ? AND task = ? AND state = 'running'",
-        *(run.room, run.task),
-    )
+    change = "UPDATE calls SET state = 'lost', finished = ? WHERE room = ? AND run = ? AND state = 'running'"
+    tx.write(change, tx.now, run.room, run.id)
+    interruption = "UPDATE tool_calls SET state = 'interrupted' WHERE room = ? AND task = ? AND state = 'running'"
+    tx.write(interruption, run.room, run.task)
 
 
 def record_failure(tx: Tx, run: RunRow, kind: FailureKind, ending: Ending, retried: bool = False) -> None:
     id = tx.emit("failure", run.room, run.task, run.id, {"kind": kind, "message": ending.detail[:500]})
     tx.write(
         "INSERT INTO failures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(id, run.room, tx.now, run.member, run.task, run.id, kind, retried, ending.detail, ending.traceback),
-    )
+        id, run.room, tx.now, run.member, run.task, run.id, kind, retried, ending.detail, ending.traceback,
+    )  # fmt: skip
 
 
 def live_runs(tx: Tx, where: str, *parameters: object) -> list[RunRow]:

@@ -22,13 +22,13 @@ def question_open(tx: Tx, text: str, to: str | None = None) -> int:
 
 # These create or copy model members, or need a model's loop.
 _FOR_MODELS = (
-    *(guide.guide_read, plans.task_wait, teams.room_read, teams.room_list, teams.room_create),
-    *(teams.member_add, teams.member_attach, teams.member_update, teams.team_propose),
-)
+    guide.guide_read, plans.task_wait, teams.room_read, teams.room_list, teams.room_create,
+    teams.member_add, teams.member_attach, teams.member_update, teams.team_propose,
+)  # fmt: skip
 _FOR_PEOPLE: list[Callable[..., Any]] = [
-    *(membership.membership_read, departures.room_leave, membership.room_archive, membership.room_destroy),
-    *(requests.request_list, requests.request_answer, requests.request_approve, requests.request_deny),
-]
+    membership.membership_read, departures.room_leave, membership.room_archive, membership.room_destroy,
+    requests.request_list, requests.request_answer, requests.request_approve, requests.request_deny,
+]  # fmt: skip
 TOOLS: dict[str, Callable[..., Any]] = {"question_ask": question_open} | {
     each.__name__: each for each in (*tools.TOOLS.values(), *_FOR_PEOPLE) if each not in _FOR_MODELS
 }

@@ -85,12 +85,7 @@ def tool_end(
     if row.shown and state != "pending":
         shown = f"{row.shown}\n{shown}"
     tx.update(
-        "tool_calls",
-        call,
-        state=state,
-        shown=None if state == "pending" else shown,
-        result=result,
-        finished=tx.now,
+        "tool_calls", call, state=state, shown=None if state == "pending" else shown, result=result, finished=tx.now
     )
     tx.emit("tool_finished", run.room, run.task, call, {"tool": row.tool[:100], "state": state})
     if traceback:
@@ -170,11 +165,11 @@ def tool_report(tx: Tx, call: int, ending: Ending) -> None:
     ending = vetting.ending(tx, run, ending)
     tx.update("tool_calls", _call(tx, call).id, started=tx.now)
     tool_end(tx, call, "completed", "Recorded.", ending.detail if ending.reason == "completed" else None)
-    tx.write(
+    change = (
         "UPDATE tool_calls SET state = 'denied', shown = 'Not run: the task had been reported.'"
-        " WHERE room = ? AND task = ? AND state = 'pending'",
-        *(run.room, run.task),
+        " WHERE room = ? AND task = ? AND state = 'pending'"
     )
+    tx.write(change, run.room, run.task)
     contexts.answer_last_calls(tx, run)
     if ending.reason == "temporary_failure":
         tx.update("tasks", run.task, note="This is a new attempt.")

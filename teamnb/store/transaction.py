@@ -17,9 +17,9 @@ class Tx:
     """What an operation works on. State tables and the ledger change together or not at all."""
 
     __slots__ = (
-        *("_run", "actor", "cache", "deadline", "discarded", "ended", "events", "holder", "home", "last_event"),
-        *("now", "settings", "woken"),
-    )
+        "_run", "actor", "cache", "deadline", "discarded", "ended", "events", "holder", "home", "last_event",
+        "now", "settings", "woken",
+    )  # fmt: skip
 
     def __init__(
         self,

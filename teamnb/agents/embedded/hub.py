@@ -57,11 +57,7 @@ def download(listing: Listing, files: Sequence[str], folder: Path) -> None:
     with _contacting(listing.repo):
         for file in files:
             huggingface_hub.hf_hub_download(
-                listing.repo,
-                file,
-                revision=listing.revision,
-                local_dir=folder,
-                tqdm_class=_Bar,
+                listing.repo, file, revision=listing.revision, local_dir=folder, tqdm_class=_Bar
             )
 
 

@@ -28,12 +28,12 @@ from teamnb.store.home import write_atomically
 _PROFILE = "sdk-minimal"
 _OFF = (
     # Shells and file tools that no workspace confines.
-    *("persistent-bash", "persistent-pwsh", "tool-fs", "tool-working-directory", "mcp-resources"),
+    "persistent-bash", "persistent-pwsh", "tool-fs", "tool-working-directory", "mcp-resources",
     # These add the session's log and the list of plugins to requests.
-    *("session-log-deepseek", "plugin-package-inventory-deepseek"),
+    "session-log-deepseek", "plugin-package-inventory-deepseek",
     # Only the store makes another attempt.
     "llm-retry",
-)
+)  # fmt: skip
 _DAY_MS = 86_400_000
 
 

@@ -64,11 +64,11 @@ class Recording:
 
     def _steps(self, task: int, name: str) -> list[Step]:
         room, steps = self._room_of(task), []
-        for run, member, reason in self._tx.all(
+        query = (
             "SELECT r.id, member, stop_reason FROM runs r JOIN members m ON m.id = member"
-            " WHERE r.room = ? AND task = ? AND name = ? ORDER BY r.id",
-            *(room, task, name),
-        ):
+            " WHERE r.room = ? AND task = ? AND name = ? ORDER BY r.id"
+        )
+        for run, member, reason in self._tx.all(query, room, task, name):
             steps += self._steps_of_run(room, task, run, member, reason)
         return steps
 
@@ -76,13 +76,11 @@ class Recording:
         tx, steps, step = self._tx, [], None
         query = "SELECT id, event FROM entries WHERE task = ? AND member = ? AND run = ? AND role = 'summary'"
         summaries = tx.all(query, task, member, run)
-        for id, model, purpose, setup, last, seconds, entry, *usage in reversed(
-            tx.all(
-                "SELECT id, model, purpose, setup, last_entry, coalesce(finished - started, 0), entry, input_tokens,"
-                " cached_tokens, output_tokens FROM calls WHERE room = ? AND run = ? ORDER BY id",
-                *(room, run),
-            )
-        ):
+        lookup = (
+            "SELECT id, model, purpose, setup, last_entry, coalesce(finished - started, 0), entry, input_tokens,"
+            " cached_tokens, output_tokens FROM calls WHERE room = ? AND run = ? ORDER BY id"
+        )
+        for id, model, purpose, setup, last, seconds, entry, *usage in reversed(tx.all(lookup, room, run)):
             is_last, step = step is None, Step(member, model, purpose, setup, last, Usage(*usage), seconds, entry)
             if purpose == "summary":
                 # A summary that took several calls is played as the last of them.
@@ -120,11 +118,11 @@ class Recording:
         """The tasks that a task had assigned, as they stood when this step's answer came."""
         tx = self._tx
         now = tx.value("SELECT event FROM entries WHERE id = ?", step.entry or step.last_entry) or 0
-        told = tx.value(
+        query = (
             "SELECT max(event) FROM entries WHERE task = ? AND member = ? AND id <= ?"
-            " AND role = 'user' AND instr(text, ?)",
-            *(task, step.member, step.last_entry, NEWS),
+            " AND role = 'user' AND instr(text, ?)"
         )
+        told = tx.value(query, task, step.member, step.last_entry, NEWS)
         found = []
         for id, key, result in tx.all(
             "SELECT id, key, result FROM tasks WHERE parent = ? AND kind = 'task' AND id <= ? ORDER BY id", task, now

@@ -71,4 +71,3 @@ class Mapping(RoomBase):
                 f"{member} also has {len(leftovers):,} unfinished rows from earlier, which will run too. "
                 "If this batch takes their place, map it again with replace=True to cancel them."
             )
-

@@ -57,16 +57,7 @@ class Team(RoomBase):
             return Member(self._seat, member.id)
         held_as = self._call(members.member_held_as, names.clean(name, "member"))
         spec, code, connection = define(
-            engine,
-            held_as,
-            instructions,
-            model,
-            base_url,
-            api_key,
-            tools,
-            run,
-            permission,
-            options,
+            engine, held_as, instructions, model, base_url, api_key, tools, run, permission, options
         )
         # What a guest brings, and a key given on another machine, must never be left for the hub's process to run.
         away = engine.store.remote or self._call(membership.is_guest)

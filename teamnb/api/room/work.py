@@ -109,12 +109,7 @@ class Work(Team):
 
 
 def _step(given: Any) -> plans.Step:
-    if not isinstance(given, Mapping) or not {"key", "text", "to"} <= given.keys() <= {
-        "key",
-        "text",
-        "to",
-        "after",
-    }:
+    if not isinstance(given, Mapping) or not {"key", "text", "to"} <= given.keys() <= {"key", "text", "to", "after"}:
         raise InvalidError(f"Each step of a plan has `key`, `text`, `to` and perhaps `after`, unlike {given!r}.")
     after = [key_of(each) or "" for each in several(given.get("after"))]
     return {
