@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from teamnb.api.seat import Seat
 from teamnb.domain.records import AgentSpec
-from teamnb.operations import members, teams
+from teamnb.operations import agents, members, teams
 from teamnb.operations.channel import Channel
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Agent:
         self._channel, self.name, self._open_chat = channel, name, open_chat
 
     def _spec(self) -> AgentSpec:
-        return self._channel.call(members.agent_read, self.name).spec
+        return self._channel.call(agents.agent_read, self.name).spec
 
     @property
     def instructions(self) -> str:
@@ -54,7 +54,7 @@ class Agent:
         """Its folder, created if need be."""
         from teamnb.agents import workspace
 
-        row = self._channel.call(members.agent_read, self.name)
+        row = self._channel.call(agents.agent_read, self.name)
         return workspace.folder_for(self._channel.store.home, row.id, row.spec)
 
     def chat(self) -> "Room":

@@ -19,7 +19,7 @@ from teamnb.domain.errors import InvalidError
 from teamnb.domain.extras import require_extra
 from teamnb.domain.records import Actor, Holder
 from teamnb.domain.settings import Settings, load_settings
-from teamnb.operations import invitations, members, rooms
+from teamnb.operations import agents, invitations, rooms
 from teamnb.operations.channel import Channel, LocalChannel
 from teamnb.store.database import Store
 
@@ -140,7 +140,7 @@ class Hub:
             and not (model or base_url or api_key or tools or run or options)
             and permission == "workspace"
         ):
-            return self._agent(self._call(members.agent_read, name).name)
+            return self._agent(self._call(agents.agent_read, name).name)
         spec, code, connection = define(
             engine,
             f"0/{names.fold(name)}",
@@ -154,7 +154,7 @@ class Hub:
             options,
         )
         with engine.outfit.using(connection):
-            id = self._call(members.agent_define, name, spec)
+            id = self._call(agents.agent_define, name, spec)
         engine.bind(id, code, spec, None)
         return self._agent(name)
 
@@ -163,7 +163,7 @@ class Hub:
 
     def agents(self) -> list[Agent]:
         """The lasting agents, oldest first."""
-        return [self._agent(row.name) for row in self._call(members.agent_rows)]
+        return [self._agent(row.name) for row in self._call(agents.agent_rows)]
 
     @property
     def frames(self) -> "HubFrames":

@@ -2,7 +2,7 @@
 
 from teamnb.domain.errors import InvalidError, NotAllowedError
 from teamnb.domain.records import ModelSpec
-from teamnb.operations import members, rows, teams
+from teamnb.operations import agents, rows, teams
 from teamnb.operations.declare import Access, may_see_inside, operation
 from teamnb.store.transaction import Tx
 
@@ -15,7 +15,7 @@ def member_model(tx: Tx, name: str) -> ModelSpec:
         raise InvalidError(f"{member.name!r} is a person or a function, so it has no model to change.")
     if not may_see_inside(tx, member):
         raise NotAllowedError(f"Only the person who brought {member.name!r} may change its model.")
-    model = members.stored_spec(tx, member.agent).model
+    model = agents.stored_spec(tx, member.agent).model
     assert model
     return model
 
@@ -34,5 +34,5 @@ def member_edit(
     if model:
         member_model(tx, name)
         agent = rows.member_named(tx, name).agent or 0
-        members.redefine(tx, agent, members.stored_spec(tx, agent)._replace(model=model))
+        agents.redefine(tx, agent, agents.stored_spec(tx, agent)._replace(model=model))
     teams.member_update(tx, name, instructions=instructions, role=role, permission=permission, new_name=new_name)

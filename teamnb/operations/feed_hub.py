@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from teamnb.domain.replays import portable
-from teamnb.operations import members
+from teamnb.operations import agents
 from teamnb.operations.clauses import IS_PRESENT
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.feed import SCRIPTED, at_once
@@ -54,7 +54,7 @@ def feed_rooms(tx: Tx) -> list[RoomCard]:
 @operation(Access.HUB, writes=False)
 def feed_agents(tx: Tx) -> list[AgentCard]:
     cards = []
-    for id, name, spec in members.lasting_agents(tx):
+    for id, name, spec in agents.lasting_agents(tx):
         model = portable(spec.model.name) if spec.model else None
         cards.append(AgentCard(id, name, spec.description[:200], model, model == SCRIPTED, spec.permission))
     return cards

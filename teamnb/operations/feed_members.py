@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from teamnb.domain.records import MemberRow
 from teamnb.domain.replays import portable
-from teamnb.operations import members, rows
+from teamnb.operations import agents, rows
 from teamnb.operations.declare import Access, may_see_inside, operation
 from teamnb.operations.feed import SCRIPTED, at_once
 from teamnb.store.transaction import Tx
@@ -125,7 +125,7 @@ def _doing(running: list[Any], has_model: bool, inside: bool) -> Activity:
 
 
 def _definition(tx: Tx, member: MemberRow) -> Definition:
-    own = members.stored_spec(tx, member.agent)
+    own = agents.stored_spec(tx, member.agent)
     model = own.model
     return Definition(own.instructions, model.name if model else None, model.base_url if model else None, [*own.tools])
 

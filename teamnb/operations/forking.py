@@ -7,7 +7,7 @@ from teamnb.domain import names
 from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
 from teamnb.domain.records import Actor, Ending, MemberRow, RoomRow
 from teamnb.domain.states import GOAL_MOVES, ROOM_STATE_FOR_GOAL
-from teamnb.operations import copying, members, rewinding, rooms, rows, runs, transitions
+from teamnb.operations import agents, copying, rewinding, rooms, rows, runs, transitions
 from teamnb.operations.clauses import IS_OPEN, NEWEST
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.renumbering import Copier
@@ -187,7 +187,7 @@ def _pairs(tx: Tx, source: int, fork: int) -> list[tuple[MemberRow, MemberRow]]:
     def by_name(room: int) -> dict[str, MemberRow]:
         ids = tx.values("SELECT id FROM members WHERE room = ? AND agent AND sponsor IS NULL ORDER BY id", room)
         found = (rows.member(tx, id) for id in ids)
-        return {each.name: each._replace(spec=members.stored_spec(tx, each.agent)) for each in found}
+        return {each.name: each._replace(spec=agents.stored_spec(tx, each.agent)) for each in found}
 
     originals = by_name(source)
     return [(originals[name], copy) for name, copy in by_name(fork).items() if name in originals]

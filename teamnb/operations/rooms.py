@@ -8,7 +8,7 @@ from teamnb.domain.budget import Budget
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError
 from teamnb.domain.records import Actor, Ending, ModelSpec, RoomRow
 from teamnb.domain.states import OPEN
-from teamnb.operations import budgets, decisions, files, goals, inbox, members, pauses, rows, runs
+from teamnb.operations import agents, budgets, decisions, files, goals, inbox, members, pauses, rows, runs
 from teamnb.operations.clauses import IS_CLOSED, state_in
 from teamnb.operations.declare import Access, is_at_home, operation, require, require_at_home, require_open
 from teamnb.store.transaction import Tx, to_json
@@ -54,7 +54,7 @@ def create(tx: Tx, name: str, parent: int | None = None) -> int:
 @operation(Access.HUB)
 def chat_open(tx: Tx, agent: str) -> Actor:
     """Find or create a lasting agent's one-to-one room. Returns its host, to act as."""
-    found = members.lasting_agent(tx, agent)
+    found = agents.lasting_agent(tx, agent)
     id = tx.value(f"SELECT id FROM rooms WHERE direct = ? AND NOT {IS_CLOSED}", found.id)
     if id is None:
         id = create(tx, free_name(tx, f"Chat with {found.name}"))
@@ -64,9 +64,9 @@ def chat_open(tx: Tx, agent: str) -> Actor:
     return Actor(id, rows.room(tx, id).host)
 
 
-def require_space(tx: Tx, what: str, rooms: int, agents: int) -> None:
+def require_space(tx: Tx, what: str, more_rooms: int, more_agents: int) -> None:
     """Refuse a copy that would add more rooms or agents than the hub may hold."""
-    for table, more in (("rooms", rooms), ("agents", agents)):
+    for table, more in (("rooms", more_rooms), ("agents", more_agents)):
         if tx.value(f"SELECT count(*) FROM {table}") + more > getattr(tx.settings, f"max_{table}"):
             raise LimitError(f"{what} would take this hub past max_{table}. Raise that setting.")
 

@@ -10,7 +10,7 @@ from teamnb.domain.errors import ConflictError, InvalidError, LimitError, NotAll
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import Actor, AgentSpec, ModelSpec
 from teamnb.domain.states import PERMISSIONS
-from teamnb.operations import assigning, briefing, members, rooms, rows
+from teamnb.operations import agents, assigning, briefing, members, rooms, rows
 from teamnb.operations.assigning import Draft
 from teamnb.operations.clauses import IS_CLOSED, NEWEST
 from teamnb.operations.declare import Access, operation, require_at_home
@@ -28,7 +28,7 @@ class Recruit(TypedDict):
 def _like_caller(tx: Tx, instructions: str, permission: str | None, tools: Sequence[str]) -> AgentSpec:
     """A new agent gets its maker's model and limits, and no tool or permission that its maker lacks."""
     agent = rows.caller(tx).agent
-    own = members.stored_spec(tx, agent) if agent else AgentSpec()
+    own = agents.stored_spec(tx, agent) if agent else AgentSpec()
     for tool in tools:
         names.one_of(tool, own.tools, "tool of yours to share named")
     return own._replace(
@@ -78,7 +78,7 @@ def member_update(
     member = rows.member_named(tx, name)
     if member.agent is None or member.id == tx.actor.member:
         raise InvalidError(f"{member.name!r} is a person, or is yourself. Name another agent.")
-    spec = members.stored_spec(tx, member.agent)
+    spec = agents.stored_spec(tx, member.agent)
     members.check_grant(tx, spec)
     changes = {"instructions": instructions, "permission": permission}
     changed = spec._replace(**{field: value for field, value in changes.items() if value is not None})  # type: ignore[arg-type]
@@ -86,7 +86,7 @@ def member_update(
         if rows.caller(tx).agent and tx.value("SELECT room FROM agents WHERE id = ?", member.agent) != member.room:
             raise NotAllowedError(f"{member.name!r} also works in other rooms, so only a person may change it.")
         members.check_grant(tx, changed)
-        members.redefine(tx, member.agent, changed)
+        agents.redefine(tx, member.agent, changed)
     members.seat(tx, member.name, member.agent, role, leader=False)
     if new_name:
         members.member_rename(tx, member.name, new_name)
@@ -154,7 +154,7 @@ def room_list(tx: Tx) -> str:
         for id in tx.values(open_rooms, tx.actor.room, _LISTED)
     ]
     lines += [
-        f"Agent {each.name} {each.spec.description[:200]}".strip() for each in members.lasting_agents(tx)[:_LISTED]
+        f"Agent {each.name} {each.spec.description[:200]}".strip() for each in agents.lasting_agents(tx)[:_LISTED]
     ]
     hint = f"Message a member as room/member. Each list stops at {_LISTED}."
     return "\n".join([*lines, hint]) if lines else "There are none."
