@@ -71,7 +71,7 @@ def test_a_tool_call_is_sent_again_as_it_moves_on(room):
     viewer = Viewer(room)
     room.assign("Announce it", to="publisher").wait()
     viewer.until(lambda: viewer.lines and viewer.lines[0]["state"] == "asking" and viewer.sections["requests"]["count"])
-    viewer.until(lambda: viewer.member("publisher")["activity"]["step"] == "request")
+    viewer.until(lambda: (viewer.member("publisher")["activity"] or {}).get("step") == "request")
     request = viewer.sections["requests"]["cards"][0]["id"]
     assert viewer.ask("deny", request=request, why="Not yet") == {"value": None}
     viewer.until(lambda: viewer.lines[0]["state"] == "denied")
