@@ -1,6 +1,7 @@
 """Budgets hold, whatever the models do."""
 
 import pytest
+from rigs.executors import both_executors
 from rigs.models import every_format
 from rigs.provider import error, report
 
@@ -37,6 +38,7 @@ def test_a_token_budget_holds_across_parallel_runs_and_raising_it_goes_on(room, 
 
 
 @pytest.mark.parametrize("price", [(10, 30), (10, 0), (0, 30)])
+@both_executors
 def test_a_dollar_budget_holds(room, provider, model, price):
     provider.respond = report(LONG)
     room.budget = Budget(usd=0.05)
@@ -72,6 +74,7 @@ def test_an_unknown_price_is_missing_and_cannot_have_a_dollar_budget(room, model
             change()
 
 
+@both_executors
 def test_an_answer_cut_short_by_the_budget_is_never_the_result(room, provider, model):
     provider.respond = lambda request: report() if request.closing else LONG * 4
     room.budget = Budget(tokens=1200)

@@ -1,12 +1,13 @@
 """Function members that assign work through `turn.room`, and wait for it inside their run."""
 
 import asyncio
-import threading
 
 import pytest
+from rigs.executors import both_executors
 from rigs.invariants import query
 from rigs.members import Gate, echo
 from rigs.processes import until
+from rigs.signals import Barrier
 
 from teamnb import Budget, TemporaryError
 
@@ -26,6 +27,7 @@ async def async_boss(turn):
 bosses = pytest.mark.parametrize("boss", [plain_boss, async_boss])
 
 
+@both_executors
 @bosses
 def test_a_member_that_waits_lends_its_slot(hub, room, boss):
     hub.settings.max_concurrent_runs = 1
@@ -36,6 +38,7 @@ def test_a_member_that_waits_lends_its_slot(hub, room, boss):
     assert task.result == ["a", "b", "c"]
 
 
+@both_executors
 @bosses
 def test_a_pause_does_not_fail_a_member_that_is_waiting(room, boss):
     room.add("boss", run=boss)
@@ -51,6 +54,7 @@ def test_a_pause_does_not_fail_a_member_that_is_waiting(room, boss):
     assert (task.result, task.attempts) == (["a", "b", "c"], 1)
 
 
+@both_executors
 def test_a_spent_run_budget_pauses_a_room_whose_member_is_waiting(room):
     room.budget = Budget(runs=2)
     room.add("boss", run=plain_boss)
@@ -62,6 +66,7 @@ def test_a_spent_run_budget_pauses_a_room_whose_member_is_waiting(room):
     assert task.result == ["a", "b", "c"]
 
 
+@both_executors
 def test_a_second_attempt_finds_the_tasks_that_the_first_assigned(room):
     def boss(turn):
         results = plain_boss(turn)
@@ -76,6 +81,7 @@ def test_a_second_attempt_finds_the_tasks_that_the_first_assigned(room):
     assert gate.entered == ["a", "b", "c"]
 
 
+@both_executors
 def test_cancelling_a_task_cancels_what_it_assigned(room, home):
     room.add("boss", run=plain_boss)
     room.add("worker", run=(gate := Gate()))
@@ -86,6 +92,7 @@ def test_cancelling_a_task_cancels_what_it_assigned(room, home):
     gate.open()
 
 
+@both_executors
 def test_waiting_on_ones_own_inbox_returns_and_says_why(room):
     room.add("member", run=lambda turn: turn.text == "outer" and turn.room.assign("inner", to="member").wait().message)
     task = room.assign("outer", to="member")
@@ -93,8 +100,9 @@ def test_waiting_on_ones_own_inbox_returns_and_says_why(room):
     assert "before the run that is waiting for it ends" in task.result
 
 
+@both_executors
 def test_two_members_that_wait_on_each_other_do_not_hang(room):
-    together = threading.Barrier(2, timeout=30)
+    together = Barrier(2)
 
     def member(turn):
         if turn.text != "favour":
@@ -108,6 +116,7 @@ def test_two_members_that_wait_on_each_other_do_not_hang(room):
     assert "needs_you" in [task.result for task in tasks]
 
 
+@both_executors
 def test_two_members_that_ask_each_other_do_not_hang(room):
     def member(turn):
         other = {"start": "b", "for b": "a"}.get(turn.text)
@@ -118,6 +127,7 @@ def test_two_members_that_ask_each_other_do_not_hang(room):
     assert room.assign("start", to="a").wait(timeout=30)
 
 
+@both_executors
 def test_a_member_may_wait_on_an_assigner_that_is_merely_busy(room, home):
     gate = Gate()
 
@@ -136,6 +146,7 @@ def test_a_member_may_wait_on_an_assigner_that_is_merely_busy(room, home):
     assert query(home, "SELECT result FROM tasks WHERE text = 'ask back'") == ['"done"']
 
 
+@both_executors
 def test_a_blocking_wait_in_an_async_member_is_refused(room):
     async def boss(turn):
         turn.room.wait()
@@ -144,6 +155,7 @@ def test_a_blocking_wait_in_an_async_member_is_refused(room):
     assert "await turn.room.aio.wait" in room.assign("delegate", to="boss").wait().message
 
 
+@both_executors
 def test_delegation_without_end_stops_at_its_limit(hub, room, home):
     hub.settings.max_delegated_tasks = 5
     room.add("member", run=lambda turn: turn.room.assign("again", to="member").id)

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pydantic
 import pytest
+from rigs.executors import both_executors
 from rigs.models import every_format
 from rigs.provider import call, cut, error, raw_call, report, think, unfinished
 
@@ -30,6 +31,7 @@ def do(room, model):
     return do
 
 
+@both_executors
 @every_format
 def test_a_report_settles_the_task_in_one_call(do, provider, room):
     provider.script(report({"answer": 42}))
@@ -39,6 +41,7 @@ def test_a_report_settles_the_task_in_one_call(do, provider, room):
     assert row.output_tokens > 0
 
 
+@both_executors
 @every_format
 def test_prose_gets_one_closing_call_and_is_the_result(do, provider, room):
     provider.script("It is 42.", ["Reporting now.", report()])
@@ -99,6 +102,7 @@ def test_a_progress_note_settles_nothing(do, provider):
     assert do().result == "All of it"
 
 
+@both_executors
 @every_format
 def test_an_invalid_output_goes_back_with_the_reason(do, provider):
     provider.script(report({"name": "Oslo"}), report({"name": "Oslo", "people": 7}))
@@ -112,6 +116,7 @@ def test_prose_that_is_a_valid_output_is_a_report(do, provider):
     assert len(provider.requests) == 1
 
 
+@both_executors
 def test_a_figure_given_without_the_call_that_the_check_demands_is_not_completed(do, provider, room):
     provider.respond = report(700_000)
     task = do(output=int, check=lambda result, calls: any(each.tool == "lookup" for each in calls) or "Look it up.")
@@ -150,6 +155,7 @@ def test_an_answer_cut_off_at_max_tokens_is_never_completed(do, provider, room, 
     assert task.retry().wait()
 
 
+@both_executors
 def test_the_step_cap_is_named_and_raising_it_goes_on(do, provider, hub):
     hub.settings.max_steps = 3
     provider.script(*[call("lookup", city=str(step)) for step in range(4)], report("done"))
@@ -167,6 +173,7 @@ def test_half_a_character_in_an_answer_is_stored_as_a_replacement(do, provider):
     assert do().result == "a\ufffd"
 
 
+@both_executors
 @every_format
 def test_each_request_begins_with_the_whole_of_the_one_before(do, provider):
     provider.script([think("Look."), call("lookup", city="Oslo")], "It is big.", report())

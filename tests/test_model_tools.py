@@ -1,23 +1,24 @@
 """A model's tool calls, and the approvals that they wait for."""
 
 import asyncio
-import threading
 
 import pandas
 import pydantic
 import pytest
+from rigs.executors import both_executors
 from rigs.models import every_format
 from rigs.processes import until
 from rigs.provider import call, error, raw_call, report
+from rigs.signals import Barrier, Flag, Log
 
 import teamnb
 
 
 class Effects:
-    """A tool that leaves a trace. Its list is an attribute, so it is no part of the member's definition."""
+    """A tool that leaves a trace. Its log is an attribute, so it is no part of the member's definition."""
 
     def __init__(self):
-        self.lines = []
+        self.lines = Log()
 
     def append(self, line: str) -> str:
         """Add a line."""
@@ -34,9 +35,10 @@ def results(request):
     return [message["content"] for message in request.messages if message["role"] == "tool"]
 
 
+@both_executors
 @every_format
 def test_the_calls_of_one_response_run_side_by_side(room, provider, model):
-    all_here = threading.Barrier(3, timeout=20)
+    all_here = Barrier(3)
 
     def blocking(number: int) -> int:
         all_here.wait()
@@ -79,6 +81,7 @@ def test_reused_call_ids_keep_their_own_results(room, provider, model, effects):
     assert results(provider.requests[2]) == ["appended a", "appended b", "appended c"]
 
 
+@both_executors
 def test_a_tool_that_raises_is_reported_to_the_model_and_recorded(room, provider, model):
     def divide(by: int) -> float:
         return 1 / by
@@ -93,6 +96,7 @@ def test_a_tool_that_raises_is_reported_to_the_model_and_recorded(room, provider
 
 
 @pytest.mark.parametrize(("raised", "state"), [(teamnb.NeedsHelp, "needs_help"), (teamnb.TemporaryError, "completed")])
+@both_executors
 def test_a_tool_can_ask_for_help_or_for_another_attempt(room, provider, model, raised, state):
     errors = iter([raised("Not now.")])
 
@@ -109,6 +113,7 @@ def test_a_tool_can_ask_for_help_or_for_another_attempt(room, provider, model, r
     assert list(room.frames.failures().message) == ["Not now."]
 
 
+@both_executors
 def test_tools_take_pydantic_models_and_return_tables(room, provider, model):
     class Query(pydantic.BaseModel):
         rows: int
@@ -122,6 +127,7 @@ def test_tools_take_pydantic_models_and_return_tables(room, provider, model):
     assert task.wait()
 
 
+@both_executors
 @every_format
 def test_a_huge_result_is_sent_as_a_marked_excerpt_and_stored_whole(room, provider, model):
     def dump() -> str:
@@ -135,6 +141,7 @@ def test_a_huge_result_is_sent_as_a_marked_excerpt_and_stored_whole(room, provid
     assert provider.refused == []
 
 
+@both_executors
 @every_format
 def test_a_tool_is_not_run_again_when_the_next_call_fails(room, provider, model, effects):
     provider.script(call("append", line="a"), error(500))
@@ -144,6 +151,7 @@ def test_a_tool_is_not_run_again_when_the_next_call_fails(room, provider, model,
     assert len(provider.requests) == 3
 
 
+@both_executors
 @every_format
 def test_other_work_goes_on_while_an_approval_waits(hub, room, provider, model, effects):
     hub.settings.max_concurrent_runs = 1
@@ -160,6 +168,7 @@ def test_other_work_goes_on_while_an_approval_waits(hub, room, provider, model, 
     assert "appended a" in provider.requests[-1].text
 
 
+@both_executors
 def test_an_approval_covers_one_call_once(room, provider, model, effects):
     provider.script([call("append", line="a"), call("append", line="b")], call("append", line="a"))
     room.add("a", **model, tools=[teamnb.tool(effects.append, approve=True)])
@@ -177,6 +186,7 @@ def test_an_approval_covers_one_call_once(room, provider, model, effects):
     assert effects.lines == ["a", "edited"]
 
 
+@both_executors
 def test_a_report_made_beside_a_denied_call_is_not_taken(room, provider, model, effects):
     provider.script([call("append", line="a"), report("Appended.")], report("I was not allowed."))
     room.add("a", **model, tools=[teamnb.tool(effects.append, approve=True)])
@@ -190,7 +200,7 @@ def test_a_report_made_beside_a_denied_call_is_not_taken(room, provider, model, 
 @every_format
 @pytest.mark.parametrize("done", [0, 1, 2])
 def test_a_cancel_among_parallel_calls_keeps_the_real_results(room, provider, model, done):
-    release = threading.Event()
+    release = Flag()
 
     def work(number: int) -> str:
         return f"result {number}" if number < done or release.wait() else ""
@@ -208,8 +218,9 @@ def test_a_cancel_among_parallel_calls_keeps_the_real_results(room, provider, mo
     assert "called off" in provider.requests[-1].text
 
 
+@both_executors
 def test_stopping_frees_the_slot_of_a_tool_that_never_returns(hub, room, provider, model):
-    entered, release = threading.Event(), threading.Event()
+    entered, release = Flag(), Flag()
 
     def stuck() -> str:
         entered.set()

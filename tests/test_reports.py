@@ -3,6 +3,7 @@
 from queue import SimpleQueue
 
 import pytest
+from rigs.executors import both_executors
 from rigs.invariants import query
 from rigs.members import Gate
 from rigs.processes import until
@@ -89,6 +90,7 @@ def test_a_run_that_has_reported_holds_no_slot(hub, room, turns):
     assert room.wait()
 
 
+@both_executors
 def test_an_async_member_can_report_and_what_it_returns_afterwards_is_ignored(room):
     async def member(turn):
         turn.report("completed", 1)
@@ -100,6 +102,7 @@ def test_an_async_member_can_report_and_what_it_returns_afterwards_is_ignored(ro
     assert task.result == 1
 
 
+@both_executors
 def test_an_exception_after_a_report_is_recorded_and_changes_no_result(room, home):
     room.add("member", run=lambda turn: (turn.report("completed", 1), 1 / 0))
     task = room.assign("work", to="member")

@@ -1,19 +1,21 @@
 """Which run starts when: inboxes, slots, fairness, pausing, stopping and run budgets."""
 
 import asyncio
-import threading
 
 import pytest
+from rigs.executors import both_executors
 from rigs.invariants import query
 from rigs.members import Gate, echo
 from rigs.processes import until
+from rigs.signals import Barrier, Flag, Log
 
 import teamnb
 from teamnb import Budget, TemporaryError
 
 
+@both_executors
 def test_a_member_takes_its_inbox_in_order_even_across_a_backoff(room):
-    seen = []
+    seen = Log()
 
     def member(turn):
         seen.append(turn.text)
@@ -27,14 +29,16 @@ def test_a_member_takes_its_inbox_in_order_even_across_a_backoff(room):
     assert "".join(seen) == "012334567"
 
 
+@both_executors
 def test_isolated_tasks_run_side_by_side(room):
-    together = threading.Barrier(5, timeout=30)
+    together = Barrier(5)
     room.add("member", run=lambda turn: together.wait())
     tasks = [room.assign("meet", to="member", isolated=n > 0) for n in range(5)]
     assert room.wait()
     assert sorted(task.result for task in tasks) == [0, 1, 2, 3, 4]
 
 
+@both_executors
 def test_max_concurrent_runs_holds_across_rooms(hub, home):
     hub.settings.max_concurrent_runs = 3
     gate, rooms = Gate(), [hub.room("A"), hub.room("B")]
@@ -51,6 +55,7 @@ def test_max_concurrent_runs_holds_across_rooms(hub, home):
 
 @pytest.mark.parametrize("batch_isolated", [True, False])
 @pytest.mark.parametrize("other_isolated", [True, False])
+@both_executors
 def test_a_large_batch_does_not_starve_other_work(hub, room, home, batch_isolated, other_isolated):
     hub.settings.max_concurrent_runs = 1
     room.add("batch", run=echo)
@@ -64,6 +69,7 @@ def test_a_large_batch_does_not_starve_other_work(hub, room, home, batch_isolate
     assert other.id in query(home, "SELECT task FROM runs ORDER BY id LIMIT 3")
 
 
+@both_executors
 def test_pause_lets_the_run_in_flight_finish_and_starts_no_other(room):
     room.add("member", run=(gate := Gate()))
     first, second = room.assign("first", to="member"), room.assign("second", to="member")
@@ -77,9 +83,10 @@ def test_pause_lets_the_run_in_flight_finish_and_starts_no_other(room):
     assert room.wait()
 
 
+@both_executors
 def test_stop_frees_the_slot_of_a_run_that_blocks_for_ever_and_refuses_its_late_result(hub, room, home):
     hub.settings.max_concurrent_runs = 1
-    gate, returned = Gate(), threading.Event()
+    gate, returned = Gate(), Flag()
     room.add("stuck", run=lambda turn: (gate(turn), returned.set()))
     room.add("echo", run=echo)
     stuck = room.assign("block", to="stuck")
@@ -94,8 +101,9 @@ def test_stop_frees_the_slot_of_a_run_that_blocks_for_ever_and_refuses_its_late_
     assert query(home, "SELECT stop_reason FROM runs ORDER BY id") == ["stopped", "completed", "completed"]
 
 
+@both_executors
 def test_cancelling_reaches_an_async_member_from_another_hub(room, home):
-    began, cancelled = threading.Event(), threading.Event()
+    began, cancelled = Flag(), Flag()
 
     async def member(turn):
         try:
@@ -112,6 +120,7 @@ def test_cancelling_reaches_an_async_member_from_another_hub(room, home):
     assert cancelled.wait(30)
 
 
+@both_executors
 def test_a_task_cancelled_as_its_run_starts_never_keeps_the_slot(hub, room):
     async def member(turn):
         await asyncio.sleep(120)
@@ -127,6 +136,7 @@ def test_a_task_cancelled_as_its_run_starts_never_keeps_the_slot(hub, room):
     assert room.assign("last", to="echo").wait(timeout=30)
 
 
+@both_executors
 def test_run_timeout_is_a_technical_failure(hub, room, home):
     hub.settings.run_timeout = 0.05
     room.add("member", run=(gate := Gate()))
@@ -137,9 +147,10 @@ def test_run_timeout_is_a_technical_failure(hub, room, home):
     gate.open()
 
 
-def test_a_run_budget_holds_across_parallel_runs_and_restarts_and_raising_it_goes_on(home):
+@both_executors
+def test_a_run_budget_holds_across_parallel_runs_and_restarts_and_raising_it_goes_on(home, executor):
     def session(budget):
-        with teamnb.Hub(home) as hub:
+        with teamnb.Hub(home, cluster=executor) as hub:
             room = hub.room("Lab", budget=budget)
             room.add("echo", run=echo)
             for n in range(20):
@@ -154,10 +165,11 @@ def test_a_run_budget_holds_across_parallel_runs_and_restarts_and_raising_it_goe
     assert (outcome.reason, runs) == ("done", 20)
 
 
-def test_closing_a_hub_hands_its_runs_back_at_no_cost(home):
+@both_executors
+def test_closing_a_hub_hands_its_runs_back_at_no_cost(home, executor):
     gate = Gate()
     for session in (1, 2, 3):
-        with teamnb.Hub(home, max_attempts=1) as hub:
+        with teamnb.Hub(home, cluster=executor, max_attempts=1) as hub:
             room = hub.room("Lab")
             room.add("member", run=gate)
             task = room.assign("work", to="member")
@@ -170,14 +182,15 @@ def test_closing_a_hub_hands_its_runs_back_at_no_cost(home):
     assert query(home, "SELECT * FROM failures") == []
 
 
-def test_opening_a_room_starts_nothing_until_it_is_resumed(home):
+@both_executors
+def test_opening_a_room_starts_nothing_until_it_is_resumed(home, executor):
     gate = Gate()
-    with teamnb.Hub(home) as hub:
+    with teamnb.Hub(home, cluster=executor) as hub:
         room = hub.room("Lab")
         room.add("member", run=gate)
         id = room.assign("work", to="member").id
         gate.reached()
-    with teamnb.Hub(home) as hub:
+    with teamnb.Hub(home, cluster=executor) as hub:
         room, other = hub.room("Lab"), hub.room("Other")
         room.add("member", run=gate)
         other.add("echo", run=echo)

@@ -9,8 +9,10 @@ import pandas as pd
 import pydantic
 import pytest
 from rigs import invariants
+from rigs.executors import both_executors
 from rigs.invariants import query
 from rigs.members import Gate, echo, raising
+from rigs.signals import Log
 
 from teamnb import Hub, NeedsHelp, TeamError, TemporaryError
 
@@ -19,6 +21,7 @@ class Score(pydantic.BaseModel):
     value: int = pydantic.Field(ge=0)
 
 
+@both_executors
 def test_a_task_is_given_its_inputs_and_its_prerequisites_results_in_order(room):
     room.add("echo", run=echo)
     room.add("join", run=lambda turn: [turn.inputs["n"], *turn.results])
@@ -28,6 +31,7 @@ def test_a_task_is_given_its_inputs_and_its_prerequisites_results_in_order(room)
     assert joined.result == [1, "b", "a", "b"]
 
 
+@both_executors
 def test_a_task_starts_when_its_own_prerequisites_complete_whatever_else_runs(room):
     room.add("slow", run=(gate := Gate()))
     room.add("echo", run=echo)
@@ -39,6 +43,7 @@ def test_a_task_starts_when_its_own_prerequisites_complete_whatever_else_runs(ro
     assert both.wait()
 
 
+@both_executors
 def test_dependants_of_a_failed_task_say_why_they_wait_and_go_on_after_a_reassignment(room):
     room.add("broken", run=raising(KeyError("price")))
     room.add("echo", run=echo)
@@ -68,6 +73,7 @@ def test_dependants_of_a_failed_task_say_why_they_wait_and_go_on_after_a_reassig
     ],
     ids=lambda each: type(each).__name__ if isinstance(each, BaseException) else "",
 )
+@both_executors
 def test_only_technical_failures_are_retried(room, home, error, state, attempts, failures):
     room.add("member", run=raising(error))
     task = room.assign("try", to="member")
@@ -78,6 +84,7 @@ def test_only_technical_failures_are_retried(room, home, error, state, attempts,
         _ = task.result
 
 
+@both_executors
 def test_an_exception_is_stored_with_the_members_own_traceback(room, home):
     room.add("member", run=lambda turn: 1 / 0)
     room.assign("divide", to="member").wait()
@@ -86,6 +93,7 @@ def test_an_exception_is_stored_with_the_members_own_traceback(room, home):
     assert "controller.py" not in traceback
 
 
+@both_executors
 def test_an_async_member_cannot_take_the_controller_down_with_it(room):
     async def cancels_itself(turn):
         asyncio.current_task().cancel()
@@ -104,6 +112,7 @@ def test_an_async_member_cannot_take_the_controller_down_with_it(room):
     assert [task.state for task in tasks] == ["failed", "failed", "completed"]
 
 
+@both_executors
 def test_the_delay_between_attempts_doubles(hub, room, home):
     def flaky(turn):
         if turn.attempt < 4:
@@ -119,6 +128,7 @@ def test_the_delay_between_attempts_doubles(hub, room, home):
     assert all(gap >= least for gap, least in zip(gaps, (0.0499, 0.0999, 0.1999), strict=True))
 
 
+@both_executors
 def test_a_retry_has_fresh_attempts(room, home):
     room.add("member", run=raising(TemporaryError("down")))
     task = room.assign("try", to="member")
@@ -127,8 +137,9 @@ def test_a_retry_has_fresh_attempts(room, home):
     assert query(home, "SELECT attempt FROM runs ORDER BY id") == [1, 2, 1, 2]
 
 
+@both_executors
 def test_the_leader_is_told_of_a_task_that_needs_help(room):
-    heard = []
+    heard = Log()
     room.add("boss", run=lambda turn: heard.append(turn.text), leader=True)
     room.add("member", run=raising(NeedsHelp("Which year?")))
     room.assign("Sum the sales", to="member")
@@ -137,6 +148,7 @@ def test_the_leader_is_told_of_a_task_that_needs_help(room):
     assert "Which year?" in heard[0]
 
 
+@both_executors
 def test_running_and_completed_tasks_cannot_be_retried(room):
     room.add("member", run=(gate := Gate()))
     task = room.assign("work", to="member")
@@ -161,6 +173,7 @@ def test_running_and_completed_tasks_cannot_be_retried(room):
         ({"type": "array"}, [1], [1]),
     ],
 )
+@both_executors
 def test_a_result_comes_back_as_its_output_type(room, output, returned, result):
     room.add("member", run=lambda turn: returned)
     task = room.assign("score", to="member", output=output)
@@ -187,6 +200,7 @@ async def _objects(result):
         ({"check": _objects}, "too low"),
     ],
 )
+@both_executors
 def test_a_rejected_result_needs_help_and_is_not_retried(room, home, contract, reason):
     room.add("member", run=lambda turn: {"value": -1})
     task = room.assign("score", to="member", **contract)
@@ -195,6 +209,7 @@ def test_a_rejected_result_needs_help_and_is_not_retried(room, home, contract, r
     assert query(home, "SELECT stop_reason FROM runs") == ["bad_output"]
 
 
+@both_executors
 def test_a_result_that_cannot_be_stored_fails_its_task(room):
     room.add("member", run=lambda turn: {"file": sys.stdout})
     task = room.assign("work", to="member")

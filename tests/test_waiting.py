@@ -4,6 +4,7 @@ import asyncio
 import shutil
 
 import pytest
+from rigs.executors import both_executors
 from rigs.invariants import query
 from rigs.members import Gate, echo, raising
 from rigs.processes import until
@@ -17,6 +18,7 @@ def test_an_empty_room_is_done(room):
     assert room.wait().reason == room.wait([]).reason == "done"
 
 
+@both_executors
 def test_a_timeout_leaves_the_work_running(room):
     room.add("member", run=(gate := Gate()))
     task = room.assign("work", to="member")
@@ -34,6 +36,7 @@ def test_a_bad_timeout_is_refused(room, arguments):
         room.wait(5)
 
 
+@both_executors
 def test_a_person_is_wanted_only_once_the_rest_have_finished(room):
     room.add("asker", run=raising(NeedsHelp("Which year?")))
     room.add("worker", run=(gate := Gate()))
@@ -45,6 +48,7 @@ def test_a_person_is_wanted_only_once_the_rest_have_finished(room):
     assert "Which year?" in outcome.message
 
 
+@both_executors
 def test_a_failure_counts_until_a_wait_has_told_of_it(room):
     room.add("broken", run=raising(ValueError("no")))
     room.add("echo", run=echo)
@@ -85,6 +89,7 @@ def test_a_task_whose_check_nobody_holds_is_not_run_unchecked(home):
         assert query(home, "SELECT count(*) FROM tasks") == [1]
 
 
+@both_executors
 def test_waiting_can_be_awaited_while_the_callers_loop_goes_on(room):
     async def main():
         await room.aio.add("member", run=(gate := Gate()))

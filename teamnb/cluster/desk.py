@@ -1,7 +1,6 @@
 """The hub's side of one worker process: the runs that it has in hand, and what it may ask for them."""
 
 import asyncio
-import json
 import os
 import time
 from contextlib import ExitStack
@@ -12,11 +11,11 @@ from typing import Any, cast
 from teamnb.agents.connections import Connection
 from teamnb.api.engine import Engine
 from teamnb.cluster.parcels import Parcel
-from teamnb.cluster.protocol import Start
+from teamnb.cluster.protocol import Start, notice
 from teamnb.cluster.shipping import Given, Packer, SealedCode, SealedContract
 from teamnb.domain.errors import LeaseLostError, NotAllowedError
 from teamnb.domain.fingerprints import Fingerprint
-from teamnb.domain.records import Claim, Ending, ModelSpec
+from teamnb.domain.records import AgentSpec, Claim, Ending, ModelSpec
 from teamnb.operations import members, wire, workers
 from teamnb.operations.channel import Channel
 from teamnb.store.home import Presence
@@ -58,7 +57,8 @@ class Desk:
         self.runs: dict[int, Handout] = {}
         self.rooms: set[int] = set()
         self.waits = 0
-        self.heard = time.monotonic()
+        # When it last called, and the lease by which it paces its heartbeat.
+        self.heard, self.lease = time.monotonic(), self._engine.store.settings.lease
         self.outbox: asyncio.Queue[str] = asyncio.Queue()
         self.socket: object = None
         # The answers to writes that the worker may not have had.
@@ -66,7 +66,7 @@ class Desk:
 
     def tell(self, method: str, **params: object) -> None:
         if self.socket:
-            self.outbox.put_nowait(json.dumps({"jsonrpc": "2.0", "method": method, "params": params}))
+            self.outbox.put_nowait(notice(method, **params))
 
     def _held(self, run: int | None) -> Handout:
         if run not in self.runs:
@@ -91,6 +91,7 @@ class Desk:
             return None
         handout.desk, self.runs[run] = self, handout
         handout.started.set()
+        self.lease = self._engine.store.settings.lease
         self.rooms.add(handout.claim.task.room)
         now, quiet_until = time.monotonic(), self._engine.outfit.quiet_until
         quiet = {provider: until - now for provider, until in quiet_until.items() if until > now}
@@ -153,11 +154,10 @@ class Desk:
     def wait_end(self, run: int, wait: int) -> None:
         self._held(run).waits.pop(wait).close()
 
-    def hold_code(self, run: int, agent: int, parcel: Parcel) -> None:
+    def hold_code(self, run: int, agent: int, spec: AgentSpec, parcel: Parcel) -> None:
         """Keep the code of a member that a run has added."""
         channel = self.channel_for(run)
-        spec = next((each.spec for each in channel.call(members.member_rows) if each.agent == agent), None)
-        if spec is None:
+        if all(each.agent != agent for each in channel.call(members.member_rows)):
             raise NotAllowedError(f"Agent {agent} is not in the room of run {run}.")
         code = SealedCode(parcel=parcel, fingerprint=_Settled(spec.code) if spec.code else None)
         self._engine.bind(agent, code, spec, channel.actor.room)

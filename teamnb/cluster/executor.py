@@ -122,6 +122,11 @@ class OnCluster(Executor):
             if own:
                 desk.tell("events", events=own)
 
+    async def wind_up(self) -> None:
+        for each in self._serving:
+            each.cancel()
+        await asyncio.gather(*self._serving, return_exceptions=True)
+
     def close(self) -> None:
         desks = list(self._office.desks.values())
         with suppress(TeamError):

@@ -4,7 +4,7 @@ import copy
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar, cast
 
 from teamnb.agents import connections
 from teamnb.agents.code import Code
@@ -18,7 +18,7 @@ from teamnb.cluster import models, shipping
 from teamnb.cluster.desk import Desk
 from teamnb.cluster.link import WorkerLink
 from teamnb.cluster.shelf import Shelf
-from teamnb.domain.errors import TeamError
+from teamnb.domain.errors import NotAllowedError, TeamError
 from teamnb.domain.records import AgentSpec, Claim, Holder, ModelSpec
 from teamnb.network.client import RemoteChannel
 from teamnb.operations.channel import Channel
@@ -35,7 +35,7 @@ _wait_numbers = itertools.count()
 class _Passing(Executor):
     """What a run defines here is passed to the hub, for whichever worker comes to need it."""
 
-    def connect(self, *given: Any) -> tuple[ModelSpec, Connection | None]:  # type: ignore[override]
+    def connect(self, *given: Any) -> tuple[ModelSpec, Connection | None]:
         return models.connect(*given)
 
     def check(self, given: Code | Contract) -> None:
@@ -70,11 +70,16 @@ class _Controller(Controller):
                 link.ask(Desk.wait_end, run, wait)
 
 
+class _NoHub:
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NotAllowedError("A run on a worker acts only in its own room. Do this in the hub's process.")
+
+
 class WorkerEngine(Engine):
     controller_type = _Controller
 
     def __init__(self, link: WorkerLink) -> None:
-        super().__init__(RemoteChannel(link, link.actor), lambda engine, channel: None, None)
+        super().__init__(RemoteChannel(link, link.actor), lambda engine, channel: None, _NoHub())
         self.link, self.shelf, self.run = link, Shelf(link), 0
         self.controller.keeper.passive, self.controller.executor = True, _Passing()
         self.outfit.quiet_until = self.shelf.quiet_until
@@ -86,7 +91,7 @@ class WorkerEngine(Engine):
         return Room(Seat(engine, _ReadingClasses(self.link, channel.actor).using(self.shelf)))
 
     def bind(self, agent: int, code: Code, spec: AgentSpec, room: int | None) -> None:
-        self.link.ask(Desk.hold_code, self.run, agent, shipping.pack_code(code))
+        self.link.ask(Desk.hold_code, self.run, agent, spec, shipping.pack_code(code))
 
 
 class _ReadingClasses(RemoteChannel):
@@ -115,7 +120,7 @@ class _Contracts(dict[int, Contract]):
     def __setitem__(self, id: int, contract: Contract) -> None:
         self.update([(id, contract)])
 
-    def update(self, pairs: Any) -> None:  # type: ignore[override]
+    def update(self, pairs: Any) -> None:
         for contract, group in itertools.groupby(pairs, key=lambda pair: pair[1]):
             self._link.ask(Desk.hold_contract, self._run, [id for id, _ in group], shipping.pack_contract(contract))
 

@@ -37,7 +37,7 @@ class WorkerLink(Link):
         self._heed = heed
         super().__init__(credentials, Settings())
         self.home = home
-        # The hub is this process's own master, not a stranger's whose approvals it would have to ask for again.
+        # The hub is the user's own, so its approvals need not be given again on this machine.
         self.holder.remote = False
 
     def _receive(self, message: dict[str, Any]) -> None:
@@ -46,11 +46,15 @@ class WorkerLink(Link):
         else:
             self._heed(message["method"], message["params"])
 
+    def _await(self, pending: Any, writes: bool, patient: bool) -> dict[str, Any]:
+        """Every call here is for a run, so it outwaits an outage."""
+        return super()._await(pending, writes, patient=True)
+
     def ask(self, verb: Callable[Concatenate[Desk, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """Call a method of this worker's desk. Like a run's calls, it outwaits an outage."""
+        """Call a method of this worker's desk."""
         form, declared = wire.form_of(verb), Operation(verb, Access.RUN, True, True, False)
         answer: R = form.read_result(
-            self.request(f"desk.{verb.__name__}", form.write_arguments(args, kwargs), _NO_RUN, declared)
+            self.request(f"desk.{verb.__name__}", form.write_arguments(args, kwargs), None, declared)
         )
         return answer
 
@@ -59,7 +63,3 @@ class WorkerLink(Link):
         """After a whole lease with no hub, this worker's runs have been given to others."""
         lost = self._lost
         return not self.usable or bool(lost and time.monotonic() - lost[0] > self.settings.lease)
-
-
-# A verb names its own run, if it has one.
-_NO_RUN = 1

@@ -16,6 +16,7 @@ from websockets.typing import Subprotocol
 
 from teamnb.agents import threads
 from teamnb.cluster.desk import VERBS, Desk, Office
+from teamnb.cluster.protocol import notice
 from teamnb.domain.errors import TeamError
 from teamnb.network import certificates, protocol
 from teamnb.network.protocol import Address
@@ -64,7 +65,12 @@ class Listener:
             server_header=None,
             logger=protocol.log,
         ):
-            await asyncio.Future()
+            try:
+                await asyncio.Future()
+            finally:
+                for desk in self._office.desks.values():
+                    desk.tell("ended", reason="The hub has closed.")
+                await asyncio.sleep(0)
 
     async def _connected(self, connection: ServerConnection) -> None:
         assert connection.request
@@ -73,7 +79,7 @@ class Listener:
             if connection.request.path == protocol.JOIN_PATH:
                 await connection.send(json.dumps(self._enrol(await asyncio.wait_for(connection.recv(), _JOIN_SECONDS))))
             elif desk is None:
-                await connection.send(_notice("ended", reason="This process is not one of the hub's workers."))
+                await connection.send(notice("ended", reason="This process is not one of the hub's workers."))
             else:
                 await self._attend(desk, connection)
 
@@ -86,7 +92,7 @@ class Listener:
                 if (digest := certificates.key_digest(key)) not in self._office.desks:
                     self._office.desks[digest] = Desk(self._office, knock.worker)
                 return {"certificate": self.authority.member_certificate(key)}
-        return {"error": "No run is waiting for this ticket."}
+        return {"error": "No run is waiting for this ticket.", "authority": self.authority.pem}
 
     async def _attend(self, desk: Desk, connection: ServerConnection) -> None:
         desk.socket, desk.outbox = connection, asyncio.Queue()
@@ -104,16 +110,9 @@ class Listener:
                         _take(desk, Call.model_validate_json(frame), group)
                         await asyncio.sleep(0)
                 sending.cancel()
-        except asyncio.CancelledError:
-            await connection.send(_notice("ended", reason="The hub has closed."))
-            raise
         finally:
             if desk.socket is connection:
                 desk.socket = None
-
-
-def _notice(method: str, **params: object) -> str:
-    return json.dumps({"jsonrpc": "2.0", "method": method, "params": params})
 
 
 async def _send(outbox: asyncio.Queue[str], connection: ServerConnection) -> None:

@@ -101,7 +101,7 @@ class Outpost:
         self._started.add(ticket.run)
         try:
             ending = await self._perform(start)
-        except (Exception, asyncio.CancelledError) as error:
+        except (Exception, asyncio.CancelledError, GeneratorExit) as error:
             if ticket.run not in self._started or not self.link.usable:
                 raise
             ending = ending_for(error)

@@ -3,12 +3,14 @@
 import hashlib
 import inspect
 import io
+import linecache
+import os
 import pickle
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -27,6 +29,10 @@ class Parcel(NamedTuple):
     content: bytes
 
 
+class Unsendable(Exception):
+    """Its message is the whole reason."""
+
+
 class _HoldsKey(Exception):
     pass
 
@@ -41,6 +47,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.classes: list[type] = []
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return _with_source, (*self.dispatch_table[CodeType](value), value.co_filename, _lines_of(value))
         if not isinstance(value, type | FunctionType | ModuleType):
             return NotImplemented
         name = value.__name__ if isinstance(value, ModuleType) else value.__module__
@@ -53,10 +61,35 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         reduced = super().reducer_override(value)
         if isinstance(value, type) and own:
             self.classes.append(value)
-            if reduced is not NotImplemented and getattr(value, "__pydantic_complete__", False):
-                # It holds every local variable of the function that defined the class.
-                reduced[2][0]["__pydantic_parent_namespace__"] = None
+            if reduced is not NotImplemented and len(reduced) > 2:
+                _mend(reduced[2][0], value)
         return reduced
+
+
+def _lines_of(code: CodeType) -> dict[int, str]:
+    numbers = sorted({number for *_, number in code.co_lines() if number})
+    return {number: secrets.redact(linecache.getline(code.co_filename, number)) for number in numbers}
+
+
+def _with_source(make: Any, arguments: tuple[Any, ...], file: str, lines: dict[int, str]) -> CodeType:
+    """cloudpickle drops a function's file name, and a worker has no cells, but a traceback needs both."""
+    if any(lines.values()) and not os.path.exists(file):
+        entry = linecache.cache.get(file, ())
+        known = list(entry[2]) if len(entry) == 4 else []
+        known += ["\n"] * (max(lines) - len(known))
+        for number, line in lines.items():
+            known[number - 1] = line
+        linecache.cache[file] = (0, None, known, file)
+    code: CodeType = make(*arguments).replace(co_filename=file)
+    return code
+
+
+def _mend(attributes: dict[str, Any], cls: type) -> None:
+    # Stored values name their class by this, and cloudpickle leaves it out.
+    attributes["__qualname__"] = cls.__qualname__
+    if getattr(cls, "__pydantic_complete__", False):
+        # It holds every local variable of the function that defined the class.
+        attributes["__pydantic_parent_namespace__"] = None
 
 
 def _dumps(value: object, whole: bool) -> bytes:
@@ -111,7 +144,9 @@ def _why(value: object, error: Exception) -> str:
     named = " -> ".join(filter(None, path))
     where = f"it reaches `{named}`, which" if named else "it"
     if isinstance(error, _HoldsKey):
-        return f"{where} holds a key. Read it from os.environ inside the function: workers use their own."
+        return f"{where} holds a key. Workers use their own: read it from os.environ, inside a function."
+    if isinstance(error, Unsendable):
+        return f"{error}."
     return (
         f"{where} is a {type(value).__name__}, and cannot be pickled ({error}). "
         "Create it inside the function, or in a module that the workers can import."

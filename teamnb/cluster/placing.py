@@ -77,13 +77,14 @@ class Placer:
     def _choose(self, workers: dict[str, int], home: str | None) -> str | None:
         now, lease, desks = time.monotonic(), self._settings.lease, self._office.desks.values()
         heard = {desk.address: desk.heard for desk in desks}
+        silent = {desk.address for desk in desks if now - desk.heard > desk.lease * 0.75}
         load = Counter(self._offers.values()) + Counter({desk.address: len(desk.runs) for desk in desks})
 
         def rank(worker: str) -> tuple[bool, float, bool, float]:
             lapsed = self._lapsed.get(worker, -math.inf)
             shunned = heard.get(worker, -math.inf) < lapsed and now < lapsed + lease * _SHUNNED_LEASES
-            silent = now - heard.get(worker, now) > lease * 0.75
-            return silent or shunned, lapsed if shunned else -math.inf, worker != home, load[worker] / workers[worker]
+            doubtful = shunned or worker in silent
+            return doubtful, lapsed if shunned else -math.inf, worker != home, load[worker] / workers[worker]
 
         return min(workers, key=rank, default=None)
 

@@ -12,7 +12,7 @@ from teamnb.agents.code import Code
 from teamnb.agents.connections import Connection
 from teamnb.agents.contracts import Contract
 from teamnb.agents.outfit import Outfit
-from teamnb.cluster.parcels import Parcel, pack
+from teamnb.cluster.parcels import Parcel, Unsendable, pack
 from teamnb.cluster.protocol import Recent
 from teamnb.domain import classes, values
 from teamnb.domain.errors import InvalidError
@@ -42,11 +42,43 @@ class Given(Connection):
     parcel: Parcel | None = None
 
 
+class _Server:
+    """An MCP toolset holds a live client, so a worker makes its own, from how the server is reached."""
+
+    def __init__(self, toolset: Any) -> None:
+        self._toolset = toolset
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from fastmcp.client.transports import StdioTransport
+
+        client, transport = self._toolset.client, self._toolset.client.transport
+        if isinstance(transport, StdioTransport):
+            make = partial(StdioTransport, transport.command, transport.args, transport.env, transport.cwd)
+        elif hasattr(transport, "url"):
+            options = {name: getattr(transport, name) for name in ("headers", "auth", "httpx_client_factory", "verify")}
+            make = partial(type(transport), transport.url, **options)
+        else:
+            raise Unsendable("only a server with a command or a URL can be reached from another process")
+        timeouts = {
+            "init_timeout": client._init_timeout,
+            "read_timeout": client._session_kwargs.get("read_timeout_seconds"),
+        }
+        return _toolset, (make, timeouts | {"tools": self._toolset._kept_tools})
+
+
+def _toolset(transport: Callable[[], Any], options: dict[str, Any]) -> Any:
+    from pydantic_ai.mcp import MCPToolset
+
+    return MCPToolset(transport(), **options)
+
+
 def pack_code(code: Code) -> Parcel:
     if isinstance(code, SealedCode) and code.parcel:
         return code.parcel
     try:
-        return pack(replace(code, fingerprint=None), "The member's code")
+        return pack(
+            replace(code, fingerprint=None, servers=[_Server(each) for each in code.servers]), "The member's code"
+        )
     except InvalidError:
         if code.function:
             pack(code.function, f"The function {_name_of(code.function)!r}")
@@ -55,7 +87,7 @@ def pack_code(code: Code) -> Parcel:
         for server in code.servers:
             from teamnb.agents.server_link import label_of
 
-            pack(server, f"The MCP server {label_of(server)!r}")
+            pack(_Server(server), f"The MCP server {label_of(server)!r}")
         raise
 
 
@@ -63,7 +95,7 @@ def pack_contract(contract: Contract) -> Parcel:
     if isinstance(contract, SealedContract):
         return contract.parcel
     try:
-        return pack(contract, "The output type")
+        return pack(contract, f"The output type {(contract.schema or {}).get('title', 'of this task')!r}")
     except InvalidError:
         pack(contract._check, f"The check {_name_of(contract._check)!r}")
         raise

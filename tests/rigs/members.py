@@ -1,8 +1,7 @@
 """Function members for tests."""
 
-import threading
-
 from rigs.processes import until
+from rigs.signals import Flag, Log
 
 
 def echo(turn):
@@ -20,7 +19,7 @@ class Gate:
     """A member that blocks until `open()`, and then returns its task's text. `entered` lists the texts so far."""
 
     def __init__(self):
-        self.entered, self._opened = [], threading.Event()
+        self.entered, self._opened = Log(), Flag()
 
     def __call__(self, turn):
         self.entered.append(turn.text)
