@@ -25,9 +25,9 @@ def question_ask(_: object, text: str, to: str | None = None) -> None:
     """Ask a member, or else the person, and wait for the answer."""
 
 
-_WORKSPACE = ("read_file", "write_file", "run_python")
+WORKSPACE = ("read_file", "write_file", "run_python")
 _IN_THIS_ROOM_ONLY = ("task_wait", "room_create", "room_list", "guide_read", "team_propose", "message_send")
-BUILT_IN = (*tools.TOOLS, "question_ask", *_WORKSPACE)
+BUILT_IN = (*tools.TOOLS, "question_ask", *WORKSPACE)
 # A user's own tool may take the name of any other built-in one.
 RESERVED = ("task_report", "task_assign", "task_wait", "message_send", "question_ask")
 
@@ -81,17 +81,17 @@ def _usual(needs: Needs) -> list[str]:
         files = ["read_file"] * bool(spec.workspace or situation.attachments) + ["write_file"] * bool(spec.workspace)
         return ["task_assign"] * situation.leads + files
     if task.isolated and not situation.leads:
-        return list(_WORKSPACE)
+        return list(WORKSPACE)
     leads = situation.leads or situation.leads_elsewhere
     if situation.agents == 1 and not leads and not needs.stage.channel_for(needs.claim).call(guide_was_read):
         # An agent on its own seldom needs the rest, and would pay for them in every call.
-        return [*_WORKSPACE, *["message_send"] * (task.kind != "task"), "guide_read"]
+        return [*WORKSPACE, *["message_send"] * (task.kind != "task"), "guide_read"]
     operations = [*tools.TALKING, *tools.LEADING * leads, *[teams.team_propose] * situation.direct]
-    return [*_WORKSPACE, *(each.__name__ for each in operations), "question_ask"]
+    return [*WORKSPACE, *(each.__name__ for each in operations), "question_ask"]
 
 
 def _built_in(name: str, needs: Needs) -> Offer:
-    if name in _WORKSPACE:
+    if name in WORKSPACE:
         from teamnb.agents import workspace
 
         return workspace.offer(name, needs)

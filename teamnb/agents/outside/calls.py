@@ -12,14 +12,13 @@ from teamnb.agents.outside.conversation import Calls
 from teamnb.agents.outside.record import Record
 from teamnb.agents.outside.tools import Reply
 from teamnb.agents.scene import Halt
-from teamnb.agents.toolbox import Needs
+from teamnb.agents.toolbox import WORKSPACE, Needs
 from teamnb.domain.errors import LeaseLostError, StoreError, TeamError
 from teamnb.domain.records import ToolCallRow
 from teamnb.domain.states import TOOL_FINISHED
 from teamnb.operations import conversations, plans, surface
 from teamnb.operations.toolcalls import Gate
 
-WORKSPACE = ("read_file", "write_file", "run_python")
 WAIT = offers.from_operation(plans.task_wait)
 _LATER = "Do no more on this now, and end your turn. You will be told when you can go on."
 
