@@ -16,6 +16,7 @@ from rigs.signals import Flag
 from rigs.tooling import is_running
 
 import teamnb
+from teamnb.api.editing import edit_member
 from teamnb.cluster import executor as on_cluster
 from teamnb.cluster import models
 from teamnb.cluster.desk import Desk, Handout
@@ -185,6 +186,12 @@ def test_a_named_provider_gets_the_workers_key(room, home, provider, cluster, mo
     room.resume()
     assert task.wait(60)
     assert ([request.key for request in provider.requests], task.attempts) == ([WORKERS_KEY], 1)
+
+
+def test_a_model_chosen_in_a_form_needs_no_key_on_the_hub(room):
+    room.add("member", model="anthropic:claude-haiku-4-5")
+    edit_member(room._seat, "member", model="anthropic:claude-sonnet-4-5")
+    assert room.frames.members(member="member")["model"].tolist() == ["anthropic:claude-sonnet-4-5"]
 
 
 def test_a_servers_key_is_read_from_a_variable_named_for_it_and_never_stored(
