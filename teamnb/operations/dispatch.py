@@ -26,9 +26,10 @@ def runs_dispatch(tx: Tx, finished: list[tuple[int, Ending]], lanes: list[Lane],
             raise NotAllowedError(f"Run {run} is not one of yours.")
         reports.settle(tx, run, ending)
     ready = dict.fromkeys(lanes)
-    for member in tuple(tx.woken):
+    for member, only in tuple(tx.woken.items()):
         if runs.is_held(tx, member):
-            ready[member, False] = ready[member, True] = None
+            for isolated in (False, True) if only is None else (only,):
+                ready[member, isolated] = None
             del tx.woken[member]
     claims: list[Claim] = []
     # Lanes take turns, so that one large batch starves nobody.

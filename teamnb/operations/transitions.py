@@ -37,7 +37,8 @@ def move(
     tx.update("tasks", task.id, state=state, waits_for=waits_for, event=event, **changes)
     if state != "running":
         # Whether it joined the inbox or left it, what comes first there may have changed.
-        tx.woken[task.member] = None
+        lane = bool(task.isolated)
+        tx.woken[task.member] = lane if tx.woken.get(task.member, lane) == lane else None
     if task.waits_for == "request":
         withdraw_requests(tx, task)
     # A discussion goes on when one speaker fails.

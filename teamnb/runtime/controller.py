@@ -114,9 +114,10 @@ class Controller:
             # Seen from another thread, a run that has only just been claimed may not be in `running` yet.
             elif run in self.running or not self.in_background:
                 self.soon(self.abandon, run)
+        # A task that waits on another wakes nobody, but shows just as well that more are on their way.
+        self._submissions += bool(tx.actor.member and not tx.actor.run)
         if tx.woken and not self.keeper.held.isdisjoint(tx.woken):
             self._woken.append(tx.woken)
-            self._submissions += 1
             if not self._tick_due:
                 self._tick_due = True
                 self.soon(self._tick if tx.actor.run or self.watchers else self._gather)

@@ -41,8 +41,9 @@ class Tx:
         self.cache = cache
         self.last_event = last_event
         self.events: list[Event] = []
-        # Members whose inbox may have work, runs that ended, and the next time something falls due.
-        self.woken: dict[int, None] = {}
+        # Members whose inbox may have work: only isolated (True), only in the continuing context (False), or either.
+        self.woken: dict[int, bool | None] = {}
+        # Runs that ended, and the next time something falls due.
         self.ended: list[int] = []
         self.deadline: float | None = None
         # Files to remove once it has committed.
