@@ -34,6 +34,16 @@ def timed() -> Iterator[Stopwatch]:
     watch.seconds = _clock() - started
 
 
+def usual_ms(action: Callable[[int], object], times: int) -> float:
+    """The median, for work so short that an import or a garbage collection would swamp one sample."""
+    taken = []
+    for number in range(times):
+        with timed() as clock:
+            action(number)
+        taken.append(clock.seconds)
+    return statistics.median(taken) * 1000
+
+
 def peak_megabytes() -> float:
     """This process's peak memory. On Linux, `ru_maxrss` would include that of the process that started it."""
     status = Path("/proc/self/status")

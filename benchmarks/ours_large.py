@@ -1,15 +1,14 @@
 """teamnb on large rooms and tables. A case with a `home` works on one that an earlier case has filled."""
 
 import sqlite3
-import statistics
 import time
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import teamnb
 from benchmarks import workloads as work
-from benchmarks.harness import Figures, peak_megabytes, timed
+from benchmarks.harness import Figures, peak_megabytes, timed, usual_ms
 from teamnb.operations import briefing
 
 
@@ -47,15 +46,6 @@ def fill_ledger(home: Path) -> Figures:
     return {}
 
 
-def _usual_ms(action: Callable[[int], object]) -> float:
-    taken = []
-    for number in range(200):
-        with timed() as clock:
-            action(number)
-        taken.append(clock.seconds)
-    return statistics.median(taken) * 1000
-
-
 def everyday(folder: Path, home: Path | None) -> Figures:
     """Without a `home`, in an empty room. Each task and message is timed until it has been answered."""
     with teamnb.Hub(folder / "warm") as hub:
@@ -78,7 +68,7 @@ def everyday(folder: Path, home: Path | None) -> Figures:
 
         with timed() as first:
             assign(-1)
-        usual = {each.__name__: _usual_ms(each) for each in (assign, say, digest)}
+        usual = {each.__name__: usual_ms(each, 200) for each in (assign, say, digest)}
     return {"open": opening.seconds * 1000, "first": first.seconds * 1000, **usual}
 
 
@@ -119,13 +109,11 @@ def events_bare(_: Path, home: Path) -> Figures:
 
 
 def chat_frame(_: Path, home: Path) -> Figures:
-    def read(name: str) -> list[str]:
-        with timed() as clock, teamnb.Hub(home) as hub:
-            frame = hub.room(name).frames.messages()
-        figures["ms"] = clock.seconds * 1000
-        return list(frame.text)
+    def read(_: int) -> None:
+        with teamnb.Hub(home) as hub:
+            frames.append(hub.room("chat").frames.messages())
 
-    figures: Figures = {}
-    read("warm")
-    assert read("chat")[1:] == list(map(work.message, range(work.MESSAGES)))
-    return figures
+    frames: list[Any] = []
+    ms = usual_ms(read, 9)
+    assert list(frames[-1].text)[1:] == list(map(work.message, range(work.MESSAGES)))
+    return {"ms": ms}

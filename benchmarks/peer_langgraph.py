@@ -16,7 +16,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send
 
 from benchmarks import workloads as work
-from benchmarks.harness import Figures, megabytes_in, timed
+from benchmarks.harness import Figures, megabytes_in, timed, usual_ms
 
 
 @contextmanager
@@ -108,7 +108,6 @@ def chat(folder: Path) -> Figures:
 
 def write_chat(folder: Path, snapshots: bool) -> Figures:
     with saver_in(folder) as saver:
-        invoke(chat_graph(saver, snapshots), {"count": 0, "until": 2}, "warm")
         invoke(chat_graph(saver, snapshots), {"count": 0, "until": work.MESSAGES}, "chat")
     return {}
 
@@ -116,16 +115,15 @@ def write_chat(folder: Path, snapshots: bool) -> Figures:
 def chat_frame(_: Path, home: Path, snapshots: bool) -> Figures:
     import pandas
 
-    def read(thread: str) -> pandas.DataFrame:
+    def read(_: int) -> None:
         with saver_in(home) as saver:
-            state = chat_graph(saver, snapshots).get_state({"configurable": {"thread_id": thread}})
-            return pandas.DataFrame({"text": state.values["messages"]})
+            state = chat_graph(saver, snapshots).get_state({"configurable": {"thread_id": "chat"}})
+            frames.append(pandas.DataFrame({"text": state.values["messages"]}))
 
-    read("warm")
-    with timed() as clock:
-        frame = read("chat")
-    assert list(frame.text) == list(map(work.message, range(work.MESSAGES)))
-    return {"ms": clock.seconds * 1000}
+    frames: list[Any] = []
+    ms = usual_ms(read, 9)
+    assert list(frames[-1].text) == list(map(work.message, range(work.MESSAGES)))
+    return {"ms": ms}
 
 
 def uneven(folder: Path) -> Figures:

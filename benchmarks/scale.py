@@ -40,14 +40,15 @@ def _working(home: Path) -> Rows:
     large, empty = compare({str(each): case_in("ours_large", "everyday", home=each) for each in (home, None)}).values()
     for key, label in {
         "open": f"Open a room with {work.EVENTS:,} events and {work.ROWS:,} tasks",
-        "first": "Its first task, until completed",
-        "assign": "Each later task, until completed",
+        "first": "The first task there in this process, which counts the others",
+        "assign": "A task there, until completed",
         "say": "A message there, until answered",
         "digest": "Its digest",
     }.items():
         ratio = large[key] / empty[key]
         target = verdict("100 ms", large[key] <= 100) if key == "open" else verdict("1.5x", ratio <= 1.5)
-        yield [label, f"{large[key]:.2f} ms", f"{empty[key]:.2f} ms in an empty room", f"{ratio:.2f}x", target]
+        times = (f"{large[key]:.2f} ms", f"{empty[key]:.2f} ms in an empty room", f"{ratio:.2f}x")
+        yield [label, *times, "" if key == "first" else target]
     percent = sample(case_in("ours_large", "idle", home=home))["percent"]
     yield ["Idle, with its board open", f"{percent:.2f}% of a core", "", "", verdict("1%", percent < 1)]
 
