@@ -82,10 +82,11 @@ class Contract:
         value = self.parse(value)
         if self._check:
             await self._run_check(self._check, value, *([calls()] if self._wants_calls else ()))
+        if isinstance(value, str):
+            _check_size(value, limit)
         encoded = self._shape.encode(value) if self._shape else values.encode(value)
-        size = len(value) if isinstance(value, str) else len(encoded)
-        if size > limit:
-            raise Rejected(f"The result has {size:,} characters, and max_result_chars is {limit:,}.")
+        if not isinstance(value, str):
+            _check_size(encoded, limit)
         return encoded
 
     @staticmethod
@@ -101,6 +102,11 @@ class Contract:
 
 
 NO_CONTRACT = Contract()
+
+
+def _check_size(text: str, limit: int) -> None:
+    if len(text) > limit:
+        raise Rejected(f"The result has {len(text):,} characters, and max_result_chars is {limit:,}.")
 
 
 def _takes_calls(check: Callable[..., Any]) -> bool:

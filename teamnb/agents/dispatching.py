@@ -14,7 +14,7 @@ from teamnb.agents import consents, python
 from teamnb.agents.contracts import Contract, Rejected, ToolCall, describe_invalid
 from teamnb.agents.offers import Offer
 from teamnb.agents.scene import Halt, describe, traceback_of
-from teamnb.domain import secrets, values
+from teamnb.domain import values
 from teamnb.domain.errors import (
     InvalidError,
     LeaseLostError,
@@ -142,8 +142,7 @@ class Dispatcher:
             await self.record(partial(self._fail, call, describe(error), traceback_of(error)))
             return None
         shown = result if isinstance(result, Shown) else None
-        # A key is struck before the text is cut, or a part of it could get through.
-        stored = secrets.redact(_stored(shown.value if shown else result))
+        stored = _stored(shown.value if shown else result)
         text = excerpt(shown.text, self.limit) if shown else preview(stored, self.limit)
         text = text.encode(errors="replace").decode()
         state: Any = "failed" if shown and shown.failed else "completed"

@@ -44,4 +44,4 @@ def seconds_of(timeout: object) -> float | None:
 def key_of(key: object) -> str | None:
     if key is None or (isinstance(key, str | int) and not isinstance(key, bool) and 0 < len(str(key)) <= 500):
         return None if key is None else str(key)
-    raise InvalidError(f"key={key!r}: give text of 1 to 500 characters, or a whole number.")
+    raise InvalidError(f"key={key!r:.100}: give text of 1 to 500 characters, or a whole number.")

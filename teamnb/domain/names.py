@@ -14,14 +14,22 @@ _LISTED = 30
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """The form in which names are compared: case, spacing, Unicode form, `@` and quotes do not count."""
+    _check_size(name)
     visible = (c for c in unicodedata.normalize("NFKC", name) if unicodedata.category(c) != "Cf")
     return "".join("".join(visible).casefold().split()).strip(_WRAPPING)
+
+
+def _check_size(name: str) -> None:
+    """Spaces and quotes do not count towards the limit, but a text of this size is no name."""
+    if len(name) > 100 * _LONGEST:
+        raise InvalidError(f"A name can have {_LONGEST} characters; this has {len(name):,}.")
 
 
 def clean(name: object, what: str) -> str:
     """A new name as it will be shown, or an error that says what is wrong with it."""
     if not isinstance(name, str):
         raise InvalidError(f"A {what}'s name must be text, not {type(name).__name__}.")
+    _check_size(name)
     shown = " ".join(unicodedata.normalize("NFC", name).split()).lstrip("@")
     if len(shown) > _LONGEST:
         raise InvalidError(f"A {what}'s name can have {_LONGEST} characters; this has {len(shown):,}.")

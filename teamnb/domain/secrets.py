@@ -16,8 +16,10 @@ known: list[str] = []
 
 def remember(key: str) -> None:
     if len(key) >= _SHORTEST and key not in known:
-        # Values are stored as JSON, in which a password's quotes and backslashes are spelt otherwise.
-        spellings = {key, json.dumps(key)[1:-1], json.dumps(key, ensure_ascii=False)[1:-1]}
+        # A password's quotes and backslashes are spelt otherwise in a repr, in JSON, and in JSON within JSON.
+        spellings = {key, repr(key)[1:-1]}
+        for _ in range(2):
+            spellings |= {json.dumps(each, ensure_ascii=only)[1:-1] for each in spellings for only in (False, True)}
         known[:] = sorted({*known, *spellings}, key=len, reverse=True)
 
 

@@ -69,7 +69,7 @@ def encode(value: object) -> str:
         tree = _pack(value, 0)
     except Unstorable as error:
         raise InvalidError(f"Cannot store {error.describe()}. Use {_ACCEPTED}.") from None
-    return repr(tree) if type(tree) is int else dump(tree)
+    return repr(tree) if type(tree) is int else secrets.redact(dump(tree))
 
 
 def decode(text: str) -> Any:

@@ -34,6 +34,7 @@ class Target(NamedTuple):
     is_function: bool
     max_chars: int
     room_for: int
+    max_tasks: int
 
 
 class RowStatus(NamedTuple):
@@ -61,7 +62,8 @@ def batch_target(tx: Tx, to: str) -> Target:
     member = tasks.assignee(tx, to)
     held = tx.value("SELECT count(*) FROM tasks WHERE room = ? AND kind = 'task'", member.room)
     is_function = bool(member.spec and member.spec.model is None)
-    return Target(member.name, is_function, tx.settings.max_message_chars, tx.settings.max_tasks - held)
+    most = tx.settings.max_tasks
+    return Target(member.name, is_function, tx.settings.max_message_chars, most - held, most)
 
 
 @operation(Access.READ, writes=False)

@@ -118,8 +118,7 @@ def room_destroy(tx: Tx) -> None:
     )
     tx.write("UPDATE rooms SET parent = NULL, paused = 'asked', pause_reason = ? WHERE parent = ?", _ORPHANED, room.id)
     tx.write("DELETE FROM rooms WHERE id = ?", room.id)
-    tx.events.clear()
-    tx.woken.clear()
+    tx.events[:] = [event for event in tx.events if event.room != room.id]
     tx.emit("room_destroyed", 0, data={"room": room.id})
 
 

@@ -56,7 +56,7 @@ def post(tx: Tx, text: str, to: Sequence[str] = (), attachments: Sequence[str] =
             text,
             ids,
             run=tx.actor.run,
-            key=key,
+            key=None if first else key,
             attachments=files,
             copy_of=first or None,
         )

@@ -7,7 +7,7 @@ from teamnb.domain.records import MemberRow, TaskRow
 from teamnb.domain.states import TaskState
 from teamnb.operations import chains, pauses, rows, runs
 from teamnb.operations.declare import Access, allowed, operation
-from teamnb.operations.transitions import blockers, enqueue
+from teamnb.operations.transitions import blockers, enqueue, wake_for_news
 from teamnb.store.transaction import Tx
 
 _WAITING_FOR = {
@@ -102,6 +102,8 @@ def task_retry(tx: Tx, task: int | str, to: str | None = None, advice: str | Non
         pauses.lift(tx, row.room, "work")
     tx.woken[member.id] = None
     begin_again(tx, row, member, advice, **changes)
+    if row.parent and "parent" in changes:  # It may be all that its earlier parent was waiting for.
+        wake_for_news(tx, rows.task(tx, row.parent), tx.last_event)
 
 
 def require_key_free(tx: Tx, task: TaskRow) -> None:

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import BinaryIO
 from weakref import WeakSet
 
-import portalocker
 import psutil
 
 from teamnb.domain.errors import DiskError, StoreError
+from teamnb.store import locks
 
 DATABASE = "teamnb.db"
 _OURS = {".gitignore", "write.lock", "holders", "workspaces", "attachments", "certificates", "joined"} | {
@@ -34,6 +34,9 @@ def prepare(home: Path) -> None:
             _claim(home)
             open_private(home / DATABASE).close()
         (home / "holders").mkdir(mode=0o700, exist_ok=True)
+        # SQLite would open it read-only, and leave a log with the same mode, which no later writer could use.
+        if not os.access(home / DATABASE, os.W_OK):
+            raise PermissionError(errno.EACCES, f"{DATABASE} is read-only")
     except OSError as error:
         raise unusable(home, error) from None
 
@@ -112,7 +115,7 @@ class Presence:
             self._file = open_lock(self._path)
         except OSError as error:
             raise unusable(home, error) from None
-        portalocker.lock(self._file, portalocker.LOCK_EX)
+        locks.take(self._file)
 
     def close(self) -> None:
         if not self._file.closed:  # In a forked child it is, and the parent is still there.
@@ -130,9 +133,8 @@ def has_died(home: Path, holder: str) -> bool:
     path = home / "holders" / holder
     try:
         with open(path, "r+b") as file:
-            portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
-    except portalocker.LockException:
-        return False
+            if not locks.take(file, wait=False):
+                return False
     except FileNotFoundError:
         return True
     _remove(path)

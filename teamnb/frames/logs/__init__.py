@@ -16,14 +16,14 @@ from teamnb.frames.logs.finding import conversations
 from teamnb.frames.logs.messages import described
 
 
-def read(path: str | os.PathLike[str]) -> pd.DataFrame:
+def read(path: str | os.PathLike[str], max_bytes: int) -> pd.DataFrame:
     root = Path(path).expanduser()
     rows: list[dict[str, Any]] = []
     barren: list[str] = []
     number = 0
     for file in files_at(root):
         name = file.relative_to(root).as_posix() if file != root else file.name
-        for found in conversations(records_in(file), name, barren):
+        for found in conversations(records_in(file, max_bytes), name, barren):
             shared = {"conversation": number, "file": name, "key": found.key, "record": found.record}
             rows += (shared | row | {"position": at} for at, row in enumerate(described(found.messages)))
             number += 1

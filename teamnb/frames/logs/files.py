@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from teamnb.domain.errors import InvalidError, NotFoundError
+from teamnb.domain.errors import InvalidError, LimitError, NotFoundError
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _NEXT = re.compile(r"[^\s\ufeff]")
@@ -32,9 +32,9 @@ def files_at(root: Path) -> list[Path]:
     return sorted(found, key=lambda each: re.sub(r"\d+", lambda digits: digits.group().zfill(20), each.as_posix()))
 
 
-def records_in(file: Path) -> Iterator[tuple[int, Any]]:
+def records_in(file: Path, max_bytes: int) -> Iterator[tuple[int, Any]]:
     """Each JSON value and its line. One reader serves JSON and JSONL, whatever the suffix says."""
-    text = _text_of(file)
+    text = _text_of(file, max_bytes)
     if not _NEXT.search(text):
         warnings.warn(f"{file} is empty.", stacklevel=5)
     start, end, line = 0, 0, 1
@@ -53,7 +53,11 @@ def records_in(file: Path) -> Iterator[tuple[int, Any]]:
         yield line, record
 
 
-def _text_of(file: Path) -> str:
+def _text_of(file: Path, max_bytes: int) -> str:
+    if not file.is_file():
+        raise InvalidError(f"{file} is not a plain file. Save what it holds to one.")
+    if (size := file.stat().st_size) > max_bytes:
+        raise LimitError(f"{file} has {size:,} bytes, and max_bytes is {max_bytes:,}. Split it, or raise that.")
     try:
         data = file.read_bytes()
         return data.decode(json.detect_encoding(data))

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from teamnb.domain.errors import LimitError
+
 _BODY = {"content", "tool_calls", "function_call", "refusal"}
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _DEEPEST = 30
+_WIDE, _MOST_COPIES = 100, 5_000_000
 
 
 class Conversation(NamedTuple):
@@ -74,6 +77,9 @@ def _within(node: Any, path: tuple[str, ...], depth: int) -> list[Conversation]:
         return list(_autogen_team(node, path, depth))
     inner = {key: _within(value, (*path, key), depth + 1) for key, value in node.items()}
     rest = {key: value for key, value in node.items() if not inner[key]}
+    # Each conversation gets a copy of the fields around it, so a small file could fill any memory.
+    if len(rest) > _WIDE and len(rest) * (count := sum(map(len, inner.values()))) > _MOST_COPIES:
+        raise LimitError(f"One record has {len(rest):,} fields around {count:,} conversations. Split it into several.")
     return [each._replace(record=rest | each.record) for found in inner.values() for each in found]
 
 
