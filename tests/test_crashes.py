@@ -1,5 +1,6 @@
 """Processes that are killed or frozen, and several that share one home folder."""
 
+import json
 import os
 import signal
 
@@ -8,6 +9,8 @@ import pytest
 from rigs import invariants
 from rigs.invariants import query
 from rigs.processes import until
+
+from teamnb.store.home import has_died
 
 # A chain of argv[1] tasks that log their numbers. The first attempt at task N blocks while the file `hang-N` exists.
 CHAIN = """
@@ -38,7 +41,8 @@ CHAIN = """
 @pytest.fixture(autouse=True)
 def _store_is_sound(home):
     yield
-    invariants.check(home)
+    if home.exists():
+        invariants.check(home)
 
 
 def hanging(scripts, length, at, **where):
@@ -165,3 +169,72 @@ def test_each_process_runs_only_the_members_whose_code_it_holds(scripts, room):
     assert task.result == [other.pid, os.getpid()]
     other.kill()
     assert "'there' is offline" in room.assign("again", to="there").wait(timeout=30).message
+
+
+def test_a_few_rounds_of_the_crash_soak_lose_and_repeat_nothing(scripts):
+    script = scripts.run("import json, rigs.soak; print(json.dumps(rigs.soak.soak(5)))", timeout=600)
+    totals = json.loads(script.stdout)
+    assert totals["rounds"] == 5
+    assert totals["runs_killed"]
+    assert totals["compactions"]
+
+
+def test_two_processes_that_sleep_past_their_leases_lose_no_run(scripts, home):
+    short = {"TEAMNB_LEASE": "4"}
+    working = hanging(scripts, 1, 1, env=short)
+    watching = scripts.start(CHAIN, 1, env=short).wait_for("assigned")
+    until(lambda: len(query(home, "SELECT * FROM holders")) == 2)
+    freeze(working, home)
+    freeze(watching, home)
+    until(lambda: not query(home, "SELECT 1 FROM holders WHERE expires > (julianday() - 2440587.5) * 86400"))
+    # The one with nothing to do wakes first, and has a look round before the other does.
+    before = query(home, "SELECT max(expires) FROM holders")
+    os.kill(watching.pid, signal.SIGCONT)
+    until(lambda: query(home, "SELECT max(expires) FROM holders") != before)
+    os.kill(working.pid, signal.SIGCONT)
+    (scripts.cwd / "hang-1").unlink()
+    assert "done -1000" in watching.wait().stdout
+    assert logged(scripts) == [1]
+
+
+FORKING = """
+    import os, sys, time, teamnb
+    room = teamnb.room("Lab")
+    room.add("member", run=lambda turn: time.sleep(600))
+    task = room.assign("work", to="member")
+    while task.state != "running":
+        time.sleep(0.01)
+"""
+
+
+def test_a_forked_child_that_exits_takes_nothing_from_its_parent(scripts, home):
+    scripts.start(f"""{FORKING}
+    if not os.fork():
+        try:
+            teamnb.Hub()
+        except teamnb.TeamError as error:
+            print(error)
+        sys.exit()
+    os.wait()
+    print("alone")
+    time.sleep(600)
+    """).wait_for("was open in the process that forked").wait_for("alone")
+    [holder] = query(home, "SELECT holder FROM runs WHERE state = 'running'")
+    assert not has_died(home, holder)
+
+
+def test_a_forked_child_that_outlives_its_parent_keeps_none_of_its_locks(scripts, home):
+    parent = scripts.start(f"""{FORKING}
+    if not (child := os.fork()):
+        time.sleep(120)
+        os._exit(0)
+    print(child)
+    teamnb.default_hub()._engine.store.write(None, lambda tx: (print("writing"), time.sleep(600)))
+    """).wait_for("writing")
+    try:
+        parent.kill()
+        with open(home / "write.lock", "ab") as turn:
+            portalocker.lock(turn, portalocker.LOCK_EX | portalocker.LOCK_NB)
+        assert has_died(home, *query(home, "SELECT holder FROM runs"))
+    finally:
+        os.kill(int(parent.stdout.split()[0]), signal.SIGKILL)

@@ -339,3 +339,15 @@ def test_an_interrupted_cell_shows_progress_and_goes_on_when_run_again(kernel):
     Path("go").touch()
     assert kernel.run(cell).value == "['a', 'b', 'a']"
     assert kernel.run("len(room.frames.runs())").value == "3"
+
+
+def test_a_row_that_passes_from_a_function_to_a_model_shows_it_only_the_template(room, provider, model):
+    room.pause()
+    room.add("labeller", run=lambda turn: turn.inputs)
+    batch = room.map(pd.DataFrame({"text": ["A fine film"], "gold": ["the hidden label"]}), "{text}", to="labeller")
+    room.add("labeller", **model)
+    room.resume()
+    assert batch.wait()
+    [request] = provider.requests
+    assert "A fine film" in request.text
+    assert "the hidden label" not in request.text

@@ -178,3 +178,12 @@ def test_names_and_limits_are_checked_when_a_member_is_added(hub, room):
     with pytest.raises(LimitError, match="max_members"):
         room.add("bob", run=echo)
     assert [each.name for each in room.members()] == ["owner", "ann"]
+
+
+def test_a_renamed_member_keeps_its_key_when_another_takes_its_name(room, provider, model):
+    room.add("a", **model, api_key="the-first-members-key")
+    room.rename("a", "b")
+    for _ in range(2):
+        room.add("a", **model, api_key="the-second-members-key")
+    assert all(room.assign("Go", to=name).wait() for name in "ba")
+    assert [request.key for request in provider.requests] == ["the-first-members-key", "the-second-members-key"]
