@@ -13,6 +13,7 @@ from rigs.members import echo
 
 import teamnb
 from teamnb import Budget, TeamError
+from teamnb.mcp.http import token_for
 from teamnb.store import migrations
 
 
@@ -59,6 +60,16 @@ def test_a_folder_with_the_users_own_files_keeps_its_permissions_and_its_files_i
         fill(hub)
         assert untracked(project) == [".gitignore", "notes.txt"]
     assert project.stat().st_mode & 0o777 == 0o750
+
+
+def test_tokens_and_outside_agents_files_stay_out_of_git_beside_the_users_own(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "notes.txt").touch()
+    with teamnb.Hub(project):
+        assert token_for(project, "coder")[1].startswith(str(project))
+        (project / "harness").mkdir()
+        (project / "harness" / "room.patch.yml").touch()
+        assert untracked(project) == [".gitignore", "notes.txt"]
 
 
 def test_deleting_the_home_folder_resets_everything(home):

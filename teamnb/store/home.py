@@ -15,9 +15,10 @@ from teamnb.domain.errors import DiskError, StoreError
 from teamnb.store import locks
 
 DATABASE = "teamnb.db"
-_OURS = {".gitignore", "write.lock", "holders", "workspaces", "attachments", "certificates", "joined"} | {
-    DATABASE + suffix for suffix in ("", "-wal", "-shm", "-journal")
-}
+_OURS = {
+    ".gitignore", "write.lock", "holders", "workspaces", "attachments", "certificates", "joined", "harness",
+    "mcp-*.token", DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", f"{DATABASE}-journal",
+}  # fmt: skip
 
 # SQLite's write-ahead log needs memory shared by all its users, which only a local disk gives.
 _LOCAL_DISKS = frozenset(
