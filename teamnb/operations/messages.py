@@ -10,11 +10,10 @@ from teamnb.domain.mentions import EVERYONE, mentions
 from teamnb.domain.names import fold
 from teamnb.domain.records import MemberRow
 from teamnb.operations import chains, inbox, pauses, requests, rows, vetting
+from teamnb.operations.clauses import NEWEST
 from teamnb.operations.declare import Access, operation, require_at_home, require_open
 from teamnb.operations.inbox import Chain, Delivery
 from teamnb.store.transaction import Tx
-
-_NEWEST = 2**62
 
 
 class MessageRow(NamedTuple):
@@ -105,7 +104,7 @@ def _elsewhere(tx: Tx, name: str) -> MemberRow:
         require_at_home(tx, "reach other rooms")
     found = []
     for at in (index for index, character in enumerate(name[:250]) if character == "/"):
-        if room := tx.value("SELECT id FROM rooms WHERE folded = ?", fold(name[:at])):
+        if room := rows.find_room(tx, name[:at]):
             found.append((room, name[at + 1 :]))
     matches = [each for each in found if fold(each[1]) in rows.members_by_name(tx, each[0])]
     if len(matches) > 1:
@@ -239,7 +238,7 @@ def message_page(tx: Tx, before: int | None = None, limit: int = 50) -> list[Mes
         raise InvalidError(f"limit={limit!r}: give a whole number from 1 to 10,000.")
     if not isinstance(before, SupportsIndex | None):
         raise InvalidError(f"before={before!r}: give a message, or its id.")
-    bound = _NEWEST if before is None else min(max(int(before), 0), _NEWEST)
+    bound = NEWEST if before is None else min(max(int(before), 0), NEWEST)
     return read(tx, "room = ? AND id < ? ORDER BY id DESC LIMIT ?", tx.actor.room, bound, int(limit))[::-1]
 
 
