@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from teamnb.domain.states import STUCK
 from teamnb.operations import rows, tables, tasks
+from teamnb.operations.clauses import IS_OPEN
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.table_columns import UNKNOWN_USAGE
 from teamnb.operations.table_filters import AMONG
@@ -70,7 +71,7 @@ def batch_target(tx: Tx, to: str) -> Target:
 def batch_leftovers(tx: Tx, to: str) -> list[int]:
     """Open rows that the caller has given this member."""
     found = tx.values(
-        "SELECT id FROM tasks WHERE room = ? AND state IN ('waiting', 'queued', 'running') AND member = ?"
+        f"SELECT id FROM tasks WHERE room = ? AND {IS_OPEN} AND member = ?"
         " AND isolated = 1 AND assigner = ? AND +parent IS NULL AND +key IS NULL AND after IS NULL",
         *(tx.actor.room, rows.member_named(tx, to).id, tx.actor.member),
     )
@@ -120,7 +121,7 @@ def batch_retry(tx: Tx, ids: list[int], advice: str | None = None) -> list[int]:
 @operation(Access.ASSIGN)
 def batch_cancel(tx: Tx, ids: list[int]) -> int:
     """Cancel those that are open, and say how many."""
-    query = f"SELECT id FROM tasks WHERE {_OURS} AND +state IN ('waiting', 'queued', 'running')"
+    query = f"SELECT id FROM tasks WHERE {_OURS} AND +{IS_OPEN}"
     unfinished = tx.values(query, json.dumps(ids), tx.actor.room)
     for id in unfinished:
         tasks.task_cancel(tx, id)
