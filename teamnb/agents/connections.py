@@ -261,11 +261,7 @@ def _list_price(model: "Model", input_tokens: int, output_tokens: int) -> float 
     usage = RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens)
     return price_of(
         ModelResponse(
-            [],
-            usage=usage,
-            model_name=model.model_name,
-            provider_name=model.system,
-            provider_url=model.base_url,
+            [], usage=usage, model_name=model.model_name, provider_name=model.system, provider_url=model.base_url
         )
     )
 

@@ -15,14 +15,7 @@ from teamnb.agents.contracts import Contract, Rejected, ToolCall, describe_inval
 from teamnb.agents.offers import Offer
 from teamnb.agents.scene import Halt, describe, traceback_of
 from teamnb.domain import values
-from teamnb.domain.errors import (
-    InvalidError,
-    LeaseLostError,
-    NeedsHelp,
-    StoreError,
-    TeamError,
-    TemporaryError,
-)
+from teamnb.domain.errors import InvalidError, LeaseLostError, NeedsHelp, StoreError, TeamError, TemporaryError
 from teamnb.domain.previews import excerpt, preview
 from teamnb.domain.records import Ending, ToolCallRow
 from teamnb.domain.states import TOOL_FINISHED
@@ -98,12 +91,7 @@ class Dispatcher:
 
     def _fail(self, call: ToolCallRow, problem: str, traceback: str | None = None) -> None:
         self.channel.call(
-            toolcalls.tool_end,
-            call.id,
-            "failed",
-            excerpt(f"Error: {problem}", self.limit),
-            None,
-            traceback,
+            toolcalls.tool_end, call.id, "failed", excerpt(f"Error: {problem}", self.limit), None, traceback
         )
 
     def _operate(self, call: ToolCallRow, offer: Offer, arguments: dict[str, Any]) -> str | Halt | None:

@@ -192,7 +192,7 @@ class _Settled(Fingerprint):
 VERBS: dict[str, Any] = {
     f"desk.{verb.__name__}": verb
     for verb in (
-        *(Desk.start, Desk.parcel, Desk.classes, Desk.finish, Desk.renew, Desk.stream, Desk.back_off, Desk.fault),
-        *(Desk.wait_begin, Desk.wait_end, Desk.hold_code, Desk.hold_model, Desk.hold_contract),
+        Desk.start, Desk.parcel, Desk.classes, Desk.finish, Desk.renew, Desk.stream, Desk.back_off, Desk.fault,
+        Desk.wait_begin, Desk.wait_end, Desk.hold_code, Desk.hold_model, Desk.hold_contract,
     )
-}
+}  # fmt: skip

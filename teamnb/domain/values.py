@@ -37,11 +37,7 @@ _scan = json.JSONDecoder().raw_decode
 
 # kind: (class, to JSON, from JSON). A subclass comes before its base.
 _SCALARS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "str": (
-        str,
-        lambda v: v.encode("unicode_escape").decode(),
-        lambda v: v.encode().decode("unicode_escape"),
-    ),
+    "str": (str, lambda v: v.encode("unicode_escape").decode(), lambda v: v.encode().decode("unicode_escape")),
     "int": (int, hex, lambda v: int(v, 16)),
     "float": (float, repr, float),
     "complex": (complex, repr, complex),

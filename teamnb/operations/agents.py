@@ -7,12 +7,7 @@ from teamnb.domain.errors import LimitError, NotAllowedError, NotFoundError
 from teamnb.domain.records import AgentSpec, ModelSpec
 from teamnb.domain.states import PERMISSIONS
 from teamnb.operations import budgets, pauses, rows
-from teamnb.operations.declare import (
-    Access,
-    is_at_home,
-    operation,
-    require_open,
-)
+from teamnb.operations.declare import Access, is_at_home, operation, require_open
 from teamnb.store.transaction import Tx
 
 

@@ -70,11 +70,11 @@ def batch_target(tx: Tx, to: str) -> Target:
 @operation(Access.READ, writes=False)
 def batch_leftovers(tx: Tx, to: str) -> list[int]:
     """Open rows that the caller has given this member."""
-    found = tx.values(
+    query = (
         f"SELECT id FROM tasks WHERE room = ? AND {IS_OPEN} AND member = ?"
-        " AND isolated = 1 AND assigner = ? AND +parent IS NULL AND +key IS NULL AND after IS NULL",
-        *(tx.actor.room, rows.member_named(tx, to).id, tx.actor.member),
+        " AND isolated = 1 AND assigner = ? AND +parent IS NULL AND +key IS NULL AND after IS NULL"
     )
+    found = tx.values(query, tx.actor.room, rows.member_named(tx, to).id, tx.actor.member)
     return sorted(found)
 
 

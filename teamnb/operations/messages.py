@@ -139,10 +139,8 @@ def _wake(tx: Tx, sender: MemberRow, member: MemberRow, kind: str, message: int)
 
 
 def _earlier(tx: Tx, key: str, text: str, recipients: list[int], attachments: list[str], named: bool) -> Receipt | None:
-    row = tx.one(
-        "SELECT id, text, recipients, attachments FROM messages WHERE room = ? AND sender = ? AND key = ?",
-        *(tx.actor.room, tx.actor.member, key),
-    )
+    query = "SELECT id, text, recipients, attachments FROM messages WHERE room = ? AND sender = ? AND key = ?"
+    row = tx.one(query, tx.actor.room, tx.actor.member, key)
     if row is None:
         return None
     id, said, to, attached = row
@@ -266,8 +264,4 @@ def unread(tx: Tx, room: int, member: int) -> int:
 def unread_clear(tx: Tx, through: int | None = None) -> None:
     """Mark the messages up to `through`, or all of them, as read by the caller."""
     newest = tx.value("SELECT max(id) FROM messages WHERE room = ?", tx.actor.room) or 0
-    tx.write(
-        "UPDATE marks SET read = max(read, ?) WHERE member = ?",
-        min(through or newest, newest),
-        tx.actor.member,
-    )
+    tx.write("UPDATE marks SET read = max(read, ?) WHERE member = ?", min(through or newest, newest), tx.actor.member)
