@@ -24,6 +24,8 @@ _WHOLE_STREAMS: Any = {"openai_chat_streaming_requires_finish_reason": True}
 # What pydantic-ai sends to a server that was given no key.
 _NO_KEY = "api-key-not-set"
 _CACHE_WRITE = 1.25
+# The SDKs allow 5, and that includes time in which the loop is busy with hundreds of other streams.
+_CONNECT_SECONDS = 30
 _EXAMPLES = "Use 'local', a name such as 'openai:gpt-6.1-sol' or 'ollama:llama3', or any name with base_url=."
 
 
@@ -155,6 +157,8 @@ def _confined(model: "Model") -> "Model":
     client = _client_of(model)
     if hasattr(client, "max_retries"):
         client.max_retries = 0
+    if getattr(getattr(client, "timeout", None), "connect", None):
+        client.timeout = type(client.timeout)(**client.timeout.as_dict() | {"connect": _CONNECT_SECONDS})
     if isinstance(client, AsyncOpenAI) and model.system != "openai":
         # The SDK reads these from OPENAI_* variables whichever server it is for, and has no switch for that.
         client.organization = client.project = client.admin_api_key = None
