@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 from rigs.boards import HOSTILE, column, composer, open_tab, press
+from rigs.processes import until
 
 SETUP = f"""
 import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})
@@ -203,8 +204,8 @@ def test_two_views_in_a_layout_both_follow_and_scroll_and_draft_are_kept(desk):
     first, second = boards.nth(0), boards.nth(1)
     log = first.get_by_role("log")
     expect(first.get_by_text("Line 129", exact=True)).to_be_in_viewport()
-    while not first.get_by_text("Line 0", exact=True).count():
-        log.evaluate("log => new Promise(done => { log.scrollTop = 0; setTimeout(done, 100) })")
+    scroll_up = "log => new Promise(done => { log.scrollTop = 1; setTimeout(done, 100) })"
+    until(lambda: log.evaluate(scroll_up) or first.get_by_text("Line 0", exact=True).count())
     marker = first.get_by_text("Line 60", exact=True)
     marker.evaluate("line => line.scrollIntoView({block: 'nearest'})")
     desk.run("hold(go)\nfor number in range(30):\n    room.say(f'Later {number}')", wait=False)

@@ -20,7 +20,9 @@ const store = new Store({
 
 async function call(route, query) {
   const token = address.searchParams.get("token");
-  const response = await fetch(`${route}?${new URLSearchParams(query)}`, { headers: token ? { "X-Teamnb-Token": token } : {} });
+  const response = await fetch(`${route}?${new URLSearchParams(query)}`, {
+    headers: token ? { "X-Teamnb-Token": token } : {},
+  });
   if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response.json();
 }
@@ -28,16 +30,29 @@ async function call(route, query) {
 function elsewhere(changes) {
   const other = new URL(address);
   other.hash = "";
-  for (const [name, value] of Object.entries(changes)) other.searchParams[value ? "set" : "delete"](name, ...(value ? [value] : []));
+  for (const [name, value] of Object.entries(changes))
+    other.searchParams[value ? "set" : "delete"](name, ...(value ? [value] : []));
   return other.href;
 }
 
 function drawStrip({ homes, home }) {
   const choose = ({ target }) => location.assign(elsewhere({ home: target.value }));
-  const folders = homes.length > 1 && select({ value: home, onchange: choose, "aria-label": "Home folder" }, homes.map((each) => [each, each]));
+  const folders =
+    homes.length > 1 &&
+    select(
+      { value: home, onchange: choose, "aria-label": "Home folder" },
+      homes.map((each) => [each, each]),
+    );
   const content = demo
-    ? [h("strong", {}, "Sample"), h("span.tnb-gap", {}, "This room follows a script. No model was called, and it is not your data.")]
-    : [h("strong", {}, "teamnb"), folders, h("span.tnb-gap.tnb-faint.tnb-clip", {}, "Read-only. To steer a room, use room.board() in a notebook.")];
+    ? [
+        h("strong", {}, "Sample"),
+        h("span.tnb-gap", {}, "This room follows a script. No model was called, and it is not your data."),
+      ]
+    : [
+        h("strong", {}, "teamnb"),
+        folders,
+        h("span.tnb-gap.tnb-faint.tnb-clip", {}, "Read-only. To steer a room, use room.board() in a notebook."),
+      ];
   const link = h("a", { href: elsewhere({ demo: demo ? null : "1" }) }, demo ? "Your rooms" : "Sample room");
   strip.className = demo ? "tnb tnb-warn" : "tnb";
   patch(strip, [...content, link].filter(Boolean));
@@ -53,7 +68,8 @@ async function begin() {
   const room = location.hash.slice(1);
   const begun = await call("begin", { demo: demo ? 1 : 0, home: address.searchParams.get("home") ?? "", room });
   drawStrip(begun);
-  if (!begun.session) return drawEmpty("No rooms yet", "They show here once a notebook runs ", code("teamnb.room(name)"));
+  if (!begun.session)
+    return drawEmpty("No rooms yet", "They show here once a notebook runs ", code("teamnb.room(name)"));
   if (begun.homes.length > 1 && !demo) address.searchParams.set("home", begun.home);
   session = begun.session;
   store.recent = [];

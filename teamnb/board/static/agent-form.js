@@ -32,22 +32,37 @@ export function agentForm(view, form) {
     button("Cancel", () => view.close()),
     submitButton(view, member ? "Save" : "Add agent", "agent"),
   ];
-  return dialog(view, "agent", member ? `Edit ${member.name}` : "New agent", null, body, footer, () => save(view, form));
+  return dialog(view, "agent", member ? `Edit ${member.name}` : "New agent", null, body, footer, () =>
+    save(view, form),
+  );
 }
 
 function modelFields(view, field, member) {
   const overridden = member && view.store.sections.outline.room.model && `This room uses ${member.model} instead.`;
   const hint = overridden || "Such as local, openai:gpt-5 or ollama:llama3. Keys come from the kernel's environment.";
   return [
-    labelled("Instructions", h("textarea", field("instructions", { rows: 4, placeholder: "What it is for, and how it should work" }))),
+    labelled(
+      "Instructions",
+      h("textarea", field("instructions", { rows: 4, placeholder: "What it is for, and how it should work" })),
+    ),
     labelled("Model", h("input", field("model", { placeholder: view.store.setup.model, spellcheck: "false" })), hint),
-    labelled("Server", h("input", field("base_url", { placeholder: "Only for an OpenAI-compatible server of your own", spellcheck: "false" }))),
+    labelled(
+      "Server",
+      h(
+        "input",
+        field("base_url", { placeholder: "Only for an OpenAI-compatible server of your own", spellcheck: "false" }),
+      ),
+    ),
     labelled("Permission", select(field("permission"), PERMISSIONS)),
   ];
 }
 
 function leaderBox(values) {
-  const box = h("input", { type: "checkbox", checked: Boolean(values.leader), oninput: (event) => (values.leader = event.target.checked) });
+  const box = h("input", {
+    type: "checkbox",
+    checked: Boolean(values.leader),
+    oninput: (event) => (values.leader = event.target.checked),
+  });
   return h("label.tnb-check", {}, box, "It leads the room: it plans and delegates");
 }
 
@@ -70,6 +85,7 @@ function save(view, { member, values }) {
   if (!member) return view.act(view.store.room === null ? "add_agent" : "add_member", values, options, done);
   const before = stored(member);
   const changes = Object.fromEntries(Object.entries(values).filter(([name, value]) => value !== before[name]));
-  if ("model" in changes || "base_url" in changes) Object.assign(changes, { model: values.model, base_url: values.base_url });
+  if ("model" in changes || "base_url" in changes)
+    Object.assign(changes, { model: values.model, base_url: values.base_url });
   view.act("edit_member", { member: member.name, changes }, options, done);
 }

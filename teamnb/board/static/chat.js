@@ -31,8 +31,15 @@ export function chat(view) {
     h(".tnb-lines", {}, rows),
     !rows.length && empty("chat", "No messages yet", hint),
   );
-  const latest = !scroller.following && button("Latest", () => (scroller.toEnd(), view.redraw()), { icon: "down", class: "tnb-jump" });
-  return h("section.tnb-chat", { "aria-label": "Chat", ...dropping(view) }, h(".tnb-frame", {}, log, latest), view.may("speak") && composer(view));
+  const latest =
+    !scroller.following &&
+    button("Latest", () => (scroller.toEnd(), view.redraw()), { icon: "down", class: "tnb-jump" });
+  return h(
+    "section.tnb-chat",
+    { "aria-label": "Chat", ...dropping(view) },
+    h(".tnb-frame", {}, log, latest),
+    view.may("speak") && composer(view),
+  );
 }
 
 function forgetOldLines(store) {
@@ -42,7 +49,9 @@ function forgetOldLines(store) {
 }
 
 function gap({ store }, { id }) {
-  const text = store.pending("older_lines") ? [h("span.tnb-spinner"), "Earlier messages come when Python is free"] : "Earlier messages";
+  const text = store.pending("older_lines")
+    ? [h("span.tnb-spinner"), "Earlier messages come when Python is free"]
+    : "Earlier messages";
   return h("p.tnb-end", { key: `gap ${id}`, "data-gap": id }, text);
 }
 
@@ -50,7 +59,8 @@ function gap({ store }, { id }) {
 function loadOlder(view, element) {
   const { store, state } = view;
   const source = state.sought && element.querySelector(`[data-line="${state.sought}"]`);
-  const near = (each) => each.offsetTop > element.scrollTop - 200 && each.offsetTop < element.scrollTop + element.clientHeight;
+  const near = (each) =>
+    each.offsetTop > element.scrollTop - 200 && each.offsetTop < element.scrollTop + element.clientHeight;
   const wanted = (each) => (state.sought && !source ? Number(each.dataset.gap) > state.sought : near(each));
   const before = Number([...element.querySelectorAll("[data-gap]")].find(wanted)?.dataset.gap);
   if (source) reveal(state.scroller, source);
@@ -77,24 +87,55 @@ function markRead(view, element) {
 }
 
 function arriving(store, { id, member, html }) {
-  const marks = [voice({ ...store.members.get(member), replayed: store.sections.outline.room.replay }), h("span.tnb-faint", {}, "is writing")];
-  return speech({ key: `run ${id}`, class: "tnb-arriving", "aria-hidden": true }, memberAvatar(store, member), store.nameOf(member), marks, prose(html));
+  const marks = [
+    voice({ ...store.members.get(member), replayed: store.sections.outline.room.replay }),
+    h("span.tnb-faint", {}, "is writing"),
+  ];
+  return speech(
+    { key: `run ${id}`, class: "tnb-arriving", "aria-hidden": true },
+    memberAvatar(store, member),
+    store.nameOf(member),
+    marks,
+    prose(html),
+  );
 }
 
 function busy(view) {
   const { store } = view;
-  const quiet = (member) => member.presence === "working" && !store.streams.some((stream) => stream.member === member.id);
-  return store.sections.members.filter(quiet).slice(0, MOST_BUSY).map((member) => {
-    const since = h("time", {}, elapsed(store.now - member.activity.since));
-    const props = { key: `busy ${member.id}`, "aria-hidden": true };
-    return h(".tnb-aside.tnb-faint.tnb-row", props, h("span.tnb-spinner"), h("strong", {}, member.name), step(view, member), since);
-  });
+  const quiet = (member) =>
+    member.presence === "working" && !store.streams.some((stream) => stream.member === member.id);
+  return store.sections.members
+    .filter(quiet)
+    .slice(0, MOST_BUSY)
+    .map((member) => {
+      const since = h("time", {}, elapsed(store.now - member.activity.since));
+      const props = { key: `busy ${member.id}`, "aria-hidden": true };
+      return h(
+        ".tnb-aside.tnb-faint.tnb-row",
+        props,
+        h("span.tnb-spinner"),
+        h("strong", {}, member.name),
+        step(view, member),
+        since,
+      );
+    });
 }
 
 function unsent(store, { ask, text, files }) {
   const { me } = store.sections.outline;
-  const body = h("p.tnb-typed", {}, text, files.map((file) => ` [${file.name}]`));
-  return speech({ key: ask, class: "tnb-unsent" }, memberAvatar(store, me), store.nameOf(me), h("span.tnb-faint", {}, "pending"), body);
+  const body = h(
+    "p.tnb-typed",
+    {},
+    text,
+    files.map((file) => ` [${file.name}]`),
+  );
+  return speech(
+    { key: ask, class: "tnb-unsent" },
+    memberAvatar(store, me),
+    store.nameOf(me),
+    h("span.tnb-faint", {}, "pending"),
+    body,
+  );
 }
 
 function dropping(view) {
@@ -104,5 +145,10 @@ function dropping(view) {
     event.stopPropagation();
     view.set({ over, files: [...view.state.files, ...(event.type === "drop" ? event.dataTransfer.files : [])] });
   };
-  return { class: view.state.over && "tnb-over", ondragover: handle(true), ondragleave: handle(false), ondrop: handle(false) };
+  return {
+    class: view.state.over && "tnb-over",
+    ondragover: handle(true),
+    ondragleave: handle(false),
+    ondrop: handle(false),
+  };
 }

@@ -24,7 +24,7 @@ export function composer(view) {
   function onpaste(event) {
     const { files, types } = event.clipboardData;
     // Cells copied from a spreadsheet come with a picture of themselves, and the text is what is meant.
-    if (!files.length || types.includes("text/html") && types.includes("text/plain")) return;
+    if (!files.length || (types.includes("text/html") && types.includes("text/plain"))) return;
     event.preventDefault();
     attach(files);
   }
@@ -41,14 +41,25 @@ export function composer(view) {
     onpaste,
   });
   const onchange = ({ target }) => (attach(target.files), (target.value = ""));
-  const picker = h("input", { type: "file", multiple: true, hidden: true, onchange, afterPatch: (element) => (state.picker = element) });
+  const picker = h("input", {
+    type: "file",
+    multiple: true,
+    hidden: true,
+    onchange,
+    afterPatch: (element) => (state.picker = element),
+  });
   const idle = store.gone || !(state.draft.trim() || state.files.length);
   return h(
     ".tnb-composer",
     {},
     menu.draw(),
     state.reply && reply(view),
-    state.files.length > 0 && h(".tnb-row.tnb-wrap", {}, state.files.map((file) => attached(view, file))),
+    state.files.length > 0 &&
+      h(
+        ".tnb-row.tnb-wrap",
+        {},
+        state.files.map((file) => attached(view, file)),
+      ),
     h(
       ".tnb-entry",
       {},
@@ -84,16 +95,29 @@ function send(view) {
   if (store.gone || !(text.trim() || files.length)) return;
   const size = files.reduce((sum, file) => sum + file.size, 0);
   if (size > store.setup.most_bytes) {
-    return view.set({ error: `The files come to ${bytes(size)}, and max_attachment_bytes is ${bytes(store.setup.most_bytes)}.` });
+    return view.set({
+      error: `The files come to ${bytes(size)}, and max_attachment_bytes is ${bytes(store.setup.most_bytes)}.`,
+    });
   }
   // What was refused goes back into the composer, ahead of anything typed since.
-  const restore = (kept) => () => Object.assign(state, { draft: [text, state.draft].filter(Boolean).join("\n"), files: [...kept, ...state.files] });
+  const restore = (kept) => () =>
+    Object.assign(state, { draft: [text, state.draft].filter(Boolean).join("\n"), files: [...kept, ...state.files] });
   state.scroller.toEnd();
   if (COMMAND.test(text)) {
-    view.act("command", { text }, { label: text.split(/\s/)[0], failed: restore([]) }, (said) => (state.reply = said || "Done."));
+    view.act(
+      "command",
+      { text },
+      { label: text.split(/\s/)[0], failed: restore([]) },
+      (said) => (state.reply = said || "Done."),
+    );
     return view.set({ draft: "", reply: null });
   }
   const args = { text, files: files.map((file) => file.name) };
-  view.act("say", args, { label: "Send", text, files, failed: restore(files) }, (notes) => (state.reply = notes.join("\n")));
+  view.act(
+    "say",
+    args,
+    { label: "Send", text, files, failed: restore(files) },
+    (notes) => (state.reply = notes.join("\n")),
+  );
   view.set({ draft: "", files: [], reply: null });
 }

@@ -37,7 +37,11 @@ export function avatar(name, place, presence) {
 }
 
 export function memberAvatar(store, id, name, presence) {
-  return avatar(name ?? store.nameOf(id), store.sections.members.findIndex((member) => member.id === id), presence);
+  return avatar(
+    name ?? store.nameOf(id),
+    store.sections.members.findIndex((member) => member.id === id),
+    presence,
+  );
 }
 
 export function empty(name, title, ...hint) {
@@ -60,5 +64,9 @@ export function choices(label, options, chosen, choose) {
 }
 
 export function select(props, options) {
-  return h("select", props, options.map(([value, text]) => h("option", { key: value, value: String(value) }, text)));
+  return h(
+    "select",
+    props,
+    options.map(([value, text]) => h("option", { key: value, value: String(value) }, text)),
+  );
 }

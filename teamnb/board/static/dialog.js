@@ -42,6 +42,11 @@ export function bound(view, values, name) {
 }
 
 export function submitButton(view, label, key) {
-  const props = { type: "submit", class: "tnb-primary", "aria-busy": view.store.pending(key), disabled: view.store.gone };
+  const props = {
+    type: "submit",
+    class: "tnb-primary",
+    "aria-busy": view.store.pending(key),
+    disabled: view.store.gone,
+  };
   return button(label, null, props);
 }

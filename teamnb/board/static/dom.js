@@ -44,7 +44,9 @@ function patchChildren(parent, nodes, hooks) {
 
 function create({ tag, props }, hooks) {
   if (tag === "#text") return document.createTextNode("");
-  const element = SVG.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const element = SVG.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
   if (props.created) hooks.push(() => props.created(element));
   return element;
 }

@@ -47,12 +47,15 @@ const PHRASES = {
   call_finished: () => "got its model's answer",
   call_failed: () => "got an error from its model",
   call_lost: () => "lost a model call",
-  call_rate_limited: ({ seconds }) => `waits for the provider${seconds ? `, ${count(Math.ceil(seconds), "second")}` : ""}`,
+  call_rate_limited: ({ seconds }) =>
+    `waits for the provider${seconds ? `, ${count(Math.ceil(seconds), "second")}` : ""}`,
   context_compacted: () => "summarised its context",
   tool_requested: ({ tool = "a tool" }) => `asked for ${tool}`,
   tool_started: ({ tool = "a tool" }) => `called ${tool}`,
-  tool_finished: ({ tool = "a tool", state }) => `finished ${tool}${state && state !== "completed" ? ` (${state})` : ""}`,
-  request_opened: ({ kind, tool }) => (kind === "question" ? "asked a question" : `asked for ${tool ? `approval of ${tool}` : kind}`),
+  tool_finished: ({ tool = "a tool", state }) =>
+    `finished ${tool}${state && state !== "completed" ? ` (${state})` : ""}`,
+  request_opened: ({ kind, tool }) =>
+    kind === "question" ? "asked a question" : `asked for ${tool ? `approval of ${tool}` : kind}`,
   request_approved: () => "approved a request",
   request_denied: () => "denied a request",
   request_answered: () => "answered a question",
@@ -74,7 +77,11 @@ const PHRASES = {
   member_removed: ({ name }) => `removed ${name}`,
 };
 
-export function sentence(store, event, task = event.subject === null || event.kind.startsWith("delivery_") ? "a message" : `#${event.task}`) {
+export function sentence(
+  store,
+  event,
+  task = event.subject === null || event.kind.startsWith("delivery_") ? "a message" : `#${event.task}`,
+) {
   const data = event.data ?? {};
   const phrase = PHRASES[event.kind]?.(data, task, store.nameOf(data.to));
   const detail = data.message ?? data.reason ?? data.text ?? (phrase ? about(event) : listed(data));
@@ -87,5 +94,7 @@ function about({ kind, subject }) {
 
 function listed(data) {
   const given = Object.entries(data).filter(([, value]) => value !== null);
-  return given.map(([name, value]) => `${words(name)} ${typeof value === "object" ? JSON.stringify(value) : value}`).join(", ");
+  return given
+    .map(([name, value]) => `${words(name)} ${typeof value === "object" ? JSON.stringify(value) : value}`)
+    .join(", ");
 }

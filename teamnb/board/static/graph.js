@@ -55,14 +55,23 @@ function edge(places, id, task) {
   const [from, to] = [places.get(id), places.get(task.id)];
   const [x1, y1, x2, y2] = [from.x + WIDTH, from.y + HEIGHT / 2, to.x - 2, to.y + HEIGHT / 2];
   const curve = `M${x1} ${y1}C${x1 + ACROSS / 2} ${y1} ${x2 - ACROSS / 2} ${y2} ${x2} ${y2}`;
-  const props = { key: `${id} ${task.id}`, d: `${curve}m-5 -4 5 4-5 4`, class: !task.after.includes(id) && "tnb-dashed" };
+  const props = {
+    key: `${id} ${task.id}`,
+    d: `${curve}m-5 -4 5 4-5 4`,
+    class: !task.after.includes(id) && "tnb-dashed",
+  };
   return h("path.tnb-edge", props);
 }
 
 function node(view, task, { x, y }) {
   const { store } = view;
   const style = { left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
-  const after = task.after.length ? `\nAfter ${task.after.slice(0, 20).map((id) => `#${id}`).join(", ")}` : "";
+  const after = task.after.length
+    ? `\nAfter ${task.after
+        .slice(0, 20)
+        .map((id) => `#${id}`)
+        .join(", ")}`
+    : "";
   const onclick = () => view.open({ kind: "task", task: task.id });
   return h(
     `button.tnb-card.tnb-node.tnb-${tone(task.state)}`,

@@ -47,7 +47,8 @@ function meter(label, value, bar, title) {
 }
 
 function bar(label, value, most, parts) {
-  const part = ([state, size]) => h(`span.tnb-${tone(state)}`, { key: state, style: { width: `${(100 * size) / (most || 1)}%` } });
+  const part = ([state, size]) =>
+    h(`span.tnb-${tone(state)}`, { key: state, style: { width: `${(100 * size) / (most || 1)}%` } });
   const props = { role: "progressbar", "aria-label": label, "aria-valuenow": value, "aria-valuemax": most };
   return h(".tnb-bar", props, parts.map(part));
 }
@@ -55,9 +56,14 @@ function bar(label, value, most, parts) {
 function progress(tasks) {
   const total = Object.values(tasks).reduce((sum, each) => sum + each, 0);
   const done = tasks.completed ?? 0;
-  const title = Object.entries(tasks).map(([state, size]) => `${number(size)} ${words(state)}`).join(", ");
+  const title = Object.entries(tasks)
+    .map(([state, size]) => `${number(size)} ${words(state)}`)
+    .join(", ");
   const parts = ORDER.map((state) => [state, tasks[state] ?? 0]);
-  return total > 0 && meter("Tasks done", `${number(done)} of ${number(total)}`, bar("Tasks done", done, total, parts), title);
+  return (
+    total > 0 &&
+    meter("Tasks done", `${number(done)} of ${number(total)}`, bar("Tasks done", done, total, parts), title)
+  );
 }
 
 function spending(totals) {
@@ -68,7 +74,12 @@ function spending(totals) {
   function against(label, used, cap, spell, title, spellUsed = spell) {
     if (cap === null) return meter(label, spellUsed(used), null, title);
     const parts = [[used > 0.9 * cap ? "paused" : "running", Math.min(used, cap)]];
-    return meter(label, `${spellUsed(used)} of ${spell(cap)}`, bar(`${label} against the budget`, used, cap, parts), title);
+    return meter(
+      label,
+      `${spellUsed(used)} of ${spell(cap)}`,
+      bar(`${label} against the budget`, used, cap, parts),
+      title,
+    );
   }
 
   return [
@@ -84,6 +95,12 @@ function controls(view) {
   const hold = paused
     ? action(view, "Resume", "resume", {}, { icon: "play", class: "tnb-primary" })
     : action(view, "Pause", "pause", {}, { icon: "pause", title: "Let calls in flight finish, and start no more" });
-  const stop = action(view, "Stop", "stop", {}, { icon: "stop", class: "tnb-danger", title: "Cancel the runs in flight" });
+  const stop = action(
+    view,
+    "Stop",
+    "stop",
+    {},
+    { icon: "stop", class: "tnb-danger", title: "Cancel the runs in flight" },
+  );
   return h(".tnb-row.tnb-controls", {}, hold, stop);
 }

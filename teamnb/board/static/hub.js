@@ -15,12 +15,25 @@ export function hub(view) {
   const head = h(
     ".tnb-headline",
     {},
-    h(".tnb-title", {}, h("h2", {}, "Rooms"), h("p.tnb-goal", {}, `${count(rooms.length, "room")}, ${count(agents.length, "lasting agent")}`)),
+    h(
+      ".tnb-title",
+      {},
+      h("h2", {}, "Rooms"),
+      h("p.tnb-goal", {}, `${count(rooms.length, "room")}, ${count(agents.length, "lasting agent")}`),
+    ),
     h("input", { ...search, type: "search", placeholder: "Find by name", "aria-label": "Find a room or an agent" }),
     add("New room", "room"),
   );
-  const noRooms = !rooms.length && empty("chat", "No rooms yet", view.may("manage") ? "Start one here, or with " : "Start one with ", code("teamnb.room(name)"));
-  const noAgents = !agents.length && empty("team", "No lasting agents", "They work in any room. Make one with ", code("hub.agent(…)"));
+  const noRooms =
+    !rooms.length &&
+    empty(
+      "chat",
+      "No rooms yet",
+      view.may("manage") ? "Start one here, or with " : "Start one with ",
+      code("teamnb.room(name)"),
+    );
+  const noAgents =
+    !agents.length && empty("team", "No lasting agents", "They work in any room. Make one with ", code("hub.agent(…)"));
   return [
     h("header.tnb-header", {}, head),
     h(
@@ -41,7 +54,14 @@ function list(view, name, items, draw) {
   const shown = view.state[name] ?? PAGE;
   const more = items.length > shown && button("Show more", () => view.set({ [name]: shown + PAGE }));
   const end = (more || !items.length) && h("p.tnb-end", {}, more || "Nothing has that name.");
-  return [h(`ul.tnb-members.tnb-${name}`, {}, items.slice(0, shown).map((item) => draw(view, item))), end];
+  return [
+    h(
+      `ul.tnb-members.tnb-${name}`,
+      {},
+      items.slice(0, shown).map((item) => draw(view, item)),
+    ),
+    end,
+  ];
 }
 
 function room(view, { id, name, goal, state, paused, direct, agents, running, requests, unread, changed }) {
@@ -52,25 +72,48 @@ function room(view, { id, name, goal, state, paused, direct, agents, running, re
     running > 0 && chip("running", `${running} running`),
     requests > 0 && chip("asking", count(requests, "request")),
   ];
-  const about = [direct ? "One-to-one" : agents ? count(agents, "agent") : "No agents yet", goal].filter(Boolean).join(" · ");
+  const about = [direct ? "One-to-one" : agents ? count(agents, "agent") : "No agents yet", goal]
+    .filter(Boolean)
+    .join(" · ");
   const card = h(
     "button.tnb-member.tnb-room",
     { onclick, "aria-busy": view.store.pending(key), disabled: view.store.gone },
     avatar(name, id),
-    h("span.tnb-member-text", {}, h("span.tnb-row", {}, h("strong.tnb-clip", {}, name), marks), h("span.tnb-faint.tnb-clip", {}, about)),
-    h("span.tnb-room-end", {}, changed && h("time", {}, moment(changed)), unread > 0 && badge(unread, count(unread, "unread message"))),
+    h(
+      "span.tnb-member-text",
+      {},
+      h("span.tnb-row", {}, h("strong.tnb-clip", {}, name), marks),
+      h("span.tnb-faint.tnb-clip", {}, about),
+    ),
+    h(
+      "span.tnb-room-end",
+      {},
+      changed && h("time", {}, moment(changed)),
+      unread > 0 && badge(unread, count(unread, "unread message")),
+    ),
   );
   return h("li", { key: id }, card);
 }
 
 function agent(view, { id, name, description, ...equipped }) {
   const own = view.store.sections.hub.rooms.findLast((each) => each.direct === id);
-  const title = h(".tnb-row", {}, h("strong.tnb-clip", {}, name), own?.unread > 0 && badge(own.unread, count(own.unread, "unread message")));
+  const title = h(
+    ".tnb-row",
+    {},
+    h("strong.tnb-clip", {}, name),
+    own?.unread > 0 && badge(own.unread, count(own.unread, "unread message")),
+  );
   return h(
     "li.tnb-member",
     { key: id },
     avatar(name, id),
-    h(".tnb-member-text", {}, title, equipment(equipped), description && h("span.tnb-faint.tnb-clip", { title: description }, description)),
+    h(
+      ".tnb-member-text",
+      {},
+      title,
+      equipment(equipped),
+      description && h("span.tnb-faint.tnb-clip", { title: description }, description),
+    ),
     view.may("speak") && action(view, `Chat with ${name}`, "start_chat", { agent: name }, { icon: "chat", bare: true }),
   );
 }

@@ -23,4 +23,5 @@ const PATHS = {
   warning: "M8 2.5 14 13H2zm0 4V9m0 2v.2",
 };
 
-export const icon = (name) => h("svg.tnb-icon", { viewBox: "0 0 16 16", "aria-hidden": true }, h("path", { d: PATHS[name] }));
+export const icon = (name) =>
+  h("svg.tnb-icon", { viewBox: "0 0 16 16", "aria-hidden": true }, h("path", { d: PATHS[name] }));

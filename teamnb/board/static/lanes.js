@@ -19,11 +19,27 @@ export function lanes(view) {
     const own = runs.filter((run) => run.member === id);
     const tracks = stack(own);
     const bars = own.map((run) => bar(view, run, scale, tracks));
-    return h(".tnb-lane", { key: id }, h("span.tnb-clip", {}, name), h(".tnb-track", { class: tracks > 3 && "tnb-deep" }, breaks, bars));
+    return h(
+      ".tnb-lane",
+      { key: id },
+      h("span.tnb-clip", {}, name),
+      h(".tnb-track", { class: tracks > 3 && "tnb-deep" }, breaks, bars),
+    );
   };
   const summary = `${runs.length === 1 ? "1 run" : `${runs.length} runs`}, ${duration(scale.busy)}${breaks.length ? ", quiet time left out" : ""}`;
-  const axis = h(".tnb-axis.tnb-faint", {}, h("time", {}, clock(scale.start)), summary, h("time", {}, clock(scale.end)));
-  return h(".tnb-lanes", { role: "group", "aria-label": "Runs by member" }, h(".tnb-lane-list", {}, members.map(lane)), axis);
+  const axis = h(
+    ".tnb-axis.tnb-faint",
+    {},
+    h("time", {}, clock(scale.start)),
+    summary,
+    h("time", {}, clock(scale.end)),
+  );
+  return h(
+    ".tnb-lanes",
+    { role: "group", "aria-label": "Runs by member" },
+    h(".tnb-lane-list", {}, members.map(lane)),
+    axis,
+  );
 }
 
 function scaleOf(runs) {
@@ -70,5 +86,12 @@ function bar(view, run, scale, tracks) {
   const title = `#${run.task}: ${words(run.reason ?? run.state)}, ${duration(run.finished - run.started)}`;
   // The list below leads to the same tasks by keyboard, without hundreds of stops.
   const onclick = () => view.open({ kind: "task", task: run.task });
-  return h(`button.tnb-run.tnb-${tone(run.reason === "needs_help" ? run.reason : run.state)}`, { key: run.id, style, title, "aria-label": title, tabindex: -1, onclick });
+  return h(`button.tnb-run.tnb-${tone(run.reason === "needs_help" ? run.reason : run.state)}`, {
+    key: run.id,
+    style,
+    title,
+    "aria-label": title,
+    tabindex: -1,
+    onclick,
+  });
 }

@@ -21,7 +21,9 @@ export class Ledger {
 
   prepend({ events, older_events: older }) {
     const first = this.events[0]?.id ?? Infinity;
-    this.events = parseEvents(events).filter((event) => event.id < first).concat(this.events);
+    this.events = parseEvents(events)
+      .filter((event) => event.id < first)
+      .concat(this.events);
     this.older = older;
   }
 

@@ -5,7 +5,12 @@ import { moment } from "./format.js";
 import { icon } from "./icons.js";
 import { toolCall } from "./tool-call.js";
 
-const NOTICES = { room_cleared: "The room was cleared", room_closed: "The room was closed", relay_stopped: "Nobody was woken", pruned: "Older records were pruned" };
+const NOTICES = {
+  room_cleared: "The room was cleared",
+  room_closed: "The room was closed",
+  relay_stopped: "Nobody was woken",
+  pruned: "Older records were pruned",
+};
 const KINDS = { message, result, tool: toolCall, failure, summary, decision, notice };
 
 export function line(view, row) {
@@ -45,19 +50,36 @@ function message(view, row, props, more) {
     );
   const files = row.attachments.map((name) => h("span.tnb-file", {}, icon("clip"), h("span.tnb-clip", {}, name)));
   const picture = memberAvatar(view.store, row.member, row.sender);
-  return speech(props, picture, row.sender, marks, quote, prose(row.html), more, files.length > 0 && h(".tnb-row.tnb-wrap", {}, files));
+  return speech(
+    props,
+    picture,
+    row.sender,
+    marks,
+    quote,
+    prose(row.html),
+    more,
+    files.length > 0 && h(".tnb-row.tnb-wrap", {}, files),
+  );
 }
 
 function result(view, row, props, more) {
   const { store } = view;
-  const what = [h("span.tnb-good.tnb-toned.tnb-row", {}, icon("check"), "completed"), taskLink(view, row.task, row.subject)];
+  const what = [
+    h("span.tnb-good.tnb-toned.tnb-row", {}, icon("check"), "completed"),
+    taskLink(view, row.task, row.subject),
+  ];
   const marks = [what, voice(row), when(row)];
   return speech(props, memberAvatar(store, row.member), store.nameOf(row.member), marks, prose(row.html), more);
 }
 
 function failure(view, row, props, more) {
   const what = row.class === "work" ? "needs help" : row.retried ? "failed, and tries again" : "failed";
-  const head = [icon("warning"), h("strong", {}, `${view.store.nameOf(row.member)} ${what}`), taskLink(view, row.task, `#${row.task}`), when(row)];
+  const head = [
+    icon("warning"),
+    h("strong", {}, `${view.store.nameOf(row.member)} ${what}`),
+    taskLink(view, row.task, `#${row.task}`),
+    when(row),
+  ];
   const trace = row.traceback && h("details", {}, h("summary", {}, "Traceback"), h("pre", {}, row.traceback));
   return h("article.tnb-aside.tnb-error.tnb-bad", props, h(".tnb-row", {}, head), h("p", {}, row.text), more, trace);
 }
@@ -69,10 +91,20 @@ function summary({ store }, row, props, more) {
 }
 
 function decision({ store }, row, props) {
-  const what = row.request === "question" ? "question" : row.request === "approval" && row.tool ? `call to ${row.tool}` : row.request;
+  const what =
+    row.request === "question"
+      ? "question"
+      : row.request === "approval" && row.tool
+        ? `call to ${row.tool}`
+        : row.request;
   const who = row.member === null ? "Time ran out on" : `${store.nameOf(row.member)} ${row.state}`;
   const text = `${who} ${store.nameOf(row.asker)}'s ${what}${row.text ? `: ${row.text}` : ""}`;
-  return h("article.tnb-aside.tnb-faint.tnb-decision", props, icon(row.state === "denied" ? "close" : "check"), h("span.tnb-typed", {}, text));
+  return h(
+    "article.tnb-aside.tnb-faint.tnb-decision",
+    props,
+    icon(row.state === "denied" ? "close" : "check"),
+    h("span.tnb-typed", {}, text),
+  );
 }
 
 function notice({ store }, row, props, more) {

@@ -3,7 +3,8 @@
 const addresses = {};
 
 function address(name) {
-  const linked = () => sources[name].replace(/from "\.[\w./]*\/([\w-]+\.js)";/g, (_, other) => `from "${address(other)}";`);
+  const linked = () =>
+    sources[name].replace(/from "\.[\w./]*\/([\w-]+\.js)";/g, (_, other) => `from "${address(other)}";`);
   return (addresses[name] ??= URL.createObjectURL(new Blob([linked()], { type: "text/javascript" })));
 }
 

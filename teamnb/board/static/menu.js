@@ -16,7 +16,11 @@ export class Menu {
   inputProps() {
     const { id } = this.view;
     const open = this.options.length > 0;
-    return { "aria-autocomplete": "list", "aria-controls": open ? `${id}-menu` : null, "aria-activedescendant": open ? `${id}-option-${this.choice}` : null };
+    return {
+      "aria-autocomplete": "list",
+      "aria-controls": open ? `${id}-menu` : null,
+      "aria-activedescendant": open ? `${id}-option-${this.choice}` : null,
+    };
   }
 
   // Whether the key was for the menu. Enter after a command that is typed in full runs it.
@@ -45,13 +49,21 @@ export class Menu {
     const option = (each, at) => {
       const props = { key: each.text, id: `${id}-option-${at}`, role: "option", "aria-selected": at === this.choice };
       const onmousedown = (event) => (event.preventDefault(), this.pick(each));
-      return h("li", { ...props, onmousedown }, h("strong.tnb-clip", {}, each.label ?? each.text), h("span.tnb-faint.tnb-clip", {}, each.hint));
+      return h(
+        "li",
+        { ...props, onmousedown },
+        h("strong.tnb-clip", {}, each.label ?? each.text),
+        h("span.tnb-faint.tnb-clip", {}, each.hint),
+      );
     };
     const afterPatch = (list) => {
       const chosen = list.querySelector("[aria-selected=true]");
       if (list.shown !== chosen) list.scrollTop = (list.shown = chosen).offsetTop - list.clientHeight / 2;
     };
-    return this.options.length > 0 && h("ul.tnb-menu", { id: `${id}-menu`, role: "listbox", afterPatch }, this.options.map(option));
+    return (
+      this.options.length > 0 &&
+      h("ul.tnb-menu", { id: `${id}-menu`, role: "listbox", afterPatch }, this.options.map(option))
+    );
   }
 }
 
@@ -59,7 +71,9 @@ function matches(store, typed) {
   const sought = typed.slice(1).toLowerCase();
   const place = (option) => option.text.toLowerCase().indexOf(sought);
   const options = typed[0] === "/" ? commands(store) : mentions(store);
-  return options.filter((option) => place(option) >= 0).sort((a, b) => place(a) - place(b) || (b.text === typed) - (a.text === typed));
+  return options
+    .filter((option) => place(option) >= 0)
+    .sort((a, b) => place(a) - place(b) || (b.text === typed) - (a.text === typed));
 }
 
 function commands(store) {
@@ -68,5 +82,8 @@ function commands(store) {
 
 function mentions({ sections: { members, outline } }) {
   const others = members.filter(({ id, state }) => id !== outline.me && ["active", "idle"].includes(state));
-  return [...others.map(({ name, role }) => ({ text: `@${name}`, hint: role })), { text: "@all", hint: "everyone in the room" }];
+  return [
+    ...others.map(({ name, role }) => ({ text: `@${name}`, hint: role })),
+    { text: "@all", hint: "everyone in the room" },
+  ];
 }

@@ -25,7 +25,12 @@ function waiting({ store }) {
   const labels = [...new Set(slow.map((asked) => asked.label))].join(", ");
   const blocked = store.transport.source === "kernel" && slow.some((asked) => asked.name !== "command");
   const why = blocked && " Clicks reach Python when the running cell ends. To act now, interrupt the kernel.";
-  return h(".tnb-notice.tnb-busy", {}, h("span.tnb-spinner"), h("span", {}, h("strong", {}, `Pending: ${labels}.`), why));
+  return h(
+    ".tnb-notice.tnb-busy",
+    {},
+    h("span.tnb-spinner"),
+    h("span", {}, h("strong", {}, `Pending: ${labels}.`), why),
+  );
 }
 
 function failure(view) {

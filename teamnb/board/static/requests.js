@@ -5,10 +5,21 @@ import { capital, number } from "./format.js";
 
 export function requests(view) {
   const { cards, count } = view.store.sections.requests;
-  const rest = count > cards.length && h("p.tnb-faint", {}, `And ${number(count - cards.length)} more, which follow as these are decided.`);
+  const rest =
+    count > cards.length &&
+    h("p.tnb-faint", {}, `And ${number(count - cards.length)} more, which follow as these are decided.`);
   const heading = count > 1 && h("h3.tnb-faint", {}, `${number(count)} requests are waiting`);
   const props = { "aria-label": "Requests", "aria-live": "polite" };
-  return count > 0 && h("section.tnb-requests", props, heading, cards.map((each) => card(view, each)), rest);
+  return (
+    count > 0 &&
+    h(
+      "section.tnb-requests",
+      props,
+      heading,
+      cards.map((each) => card(view, each)),
+      rest,
+    )
+  );
 }
 
 function card(view, request) {
@@ -22,7 +33,12 @@ function card(view, request) {
     h(
       ".tnb-request-text",
       {},
-      h(".tnb-row.tnb-wrap", {}, h("span.tnb-chip", {}, capital(kind)), titled ? title(request) : h("span.tnb-typed.tnb-gap", {}, text)),
+      h(
+        ".tnb-row.tnb-wrap",
+        {},
+        h("span.tnb-chip", {}, capital(kind)),
+        titled ? title(request) : h("span.tnb-typed.tnb-gap", {}, text),
+      ),
       titled && !repeats && h("p.tnb-typed", {}, text),
       (tool || request.arguments.length > 0) && argumentList(request.arguments),
     ),
@@ -55,6 +71,12 @@ function answering(view, { id: request }) {
     {},
     h("input.tnb-gap", { ...text, onkeydown, placeholder: "Your answer", "aria-label": "Your answer" }),
     action(view, "Decline", "deny", { request, why: text.value }),
-    action(view, "Answer", "answer", { request, text: text.value }, { class: "tnb-primary", disabled: !text.value.trim() }),
+    action(
+      view,
+      "Answer",
+      "answer",
+      { request, text: text.value },
+      { class: "tnb-primary", disabled: !text.value.trim() },
+    ),
   );
 }

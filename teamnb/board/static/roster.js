@@ -17,8 +17,13 @@ export function roster(view) {
     h(
       ".tnb-scroll",
       {},
-      !agents.length && empty("team", "No agents yet", view.may("add") && ["Add one here, or with ", code("room.add(…)")]),
-      h("ul.tnb-members", {}, [...agents, ...people].map((member) => card(view, member))),
+      !agents.length &&
+        empty("team", "No agents yet", view.may("add") && ["Add one here, or with ", code("room.add(…)")]),
+      h(
+        "ul.tnb-members",
+        {},
+        [...agents, ...people].map((member) => card(view, member)),
+      ),
     ),
   );
 }
@@ -34,8 +39,15 @@ function card(view, member) {
     h(
       ".tnb-member-text",
       {},
-      h(".tnb-row", {}, h("strong.tnb-clip", { title: member.name }, member.name), h("span.tnb-faint.tnb-clip", {}, spell(role, member))),
-      member.presence === "person" ? standing(member) : [equipment(member, store.sections.outline.room.replay), status(view, member)],
+      h(
+        ".tnb-row",
+        {},
+        h("strong.tnb-clip", { title: member.name }, member.name),
+        h("span.tnb-faint.tnb-clip", {}, spell(role, member)),
+      ),
+      member.presence === "person"
+        ? standing(member)
+        : [equipment(member, store.sections.outline.room.replay), status(view, member)],
     ),
     edit && button(`Edit ${member.name}`, edit, { icon: "pencil", bare: true }),
   );
@@ -77,5 +89,7 @@ export function step({ store }, { activity, running }) {
   if (activity.step === "provider") return "Waits for the provider";
   if (activity.step === "tool") return activity.tool ? `Calling ${activity.tool}` : "Calling a tool";
   if (running) return WORK[activity.kind] ?? "Working";
-  return activity.step === "turn" && store.sections.outline.pause_reason ? "Paused" : (WAITS[activity.step] ?? "Waiting");
+  return activity.step === "turn" && store.sections.outline.pause_reason
+    ? "Paused"
+    : (WAITS[activity.step] ?? "Waiting");
 }

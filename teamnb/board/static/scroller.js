@@ -1,3 +1,5 @@
+const sizeOf = (element) => `${element.scrollHeight} ${element.clientHeight}`;
+
 // A list that follows its end until the reader scrolls up, and then keeps their place whatever is added.
 export class Scroller {
   following = true;
@@ -26,7 +28,9 @@ export class Scroller {
 
   noteScroll(element) {
     const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 8;
-    const following = atEnd || (this.following && element.scrollTop >= this.top);
+    // A change of size can scroll it too, and that is not the reader's doing.
+    const resized = this.size !== sizeOf(element);
+    const following = atEnd || (this.following && (resized || element.scrollTop >= this.top));
     if (following !== this.following) this.redraw();
     Object.assign(this, { following, top: element.scrollTop });
   }
@@ -34,8 +38,9 @@ export class Scroller {
   notePlace(element) {
     this.anchor = null;
     if (element !== this.element || !element.clientHeight) return;
-    this.noteScroll(element);
     if (this.following) return;
+    // When Jupyter moves an output, its scroll position goes back to 0 with no event.
+    if (!element.scrollTop) element.scrollTop = this.top;
     const row = [...element.querySelectorAll("[data-line]")].find((each) => each.offsetTop >= element.scrollTop);
     this.anchor = row && { row, offset: row.offsetTop };
   }
@@ -49,7 +54,7 @@ export class Scroller {
   toEnd() {
     this.following = true;
     this.element.scrollTop = this.element.scrollHeight;
-    this.top = this.element.scrollTop;
+    Object.assign(this, { top: this.element.scrollTop, size: sizeOf(this.element) });
   }
 
   show(row) {

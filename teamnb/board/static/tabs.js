@@ -15,7 +15,10 @@ export function tabs(view, parts) {
   const tasks = Object.values(view.store.sections.totals.tasks).reduce((sum, each) => sum + each, 0);
   const chosen = names.includes(view.state.tab) ? view.state.tab : firstTab(view, tasks);
   const unread = chosen === "chat" ? 0 : view.store.sections.outline.unread;
-  const marks = { task_board: tasks > 0 && h("span.tnb-faint", {}, compact(tasks)), chat: unread > 0 && badge(unread, "Unread") };
+  const marks = {
+    task_board: tasks > 0 && h("span.tnb-faint", {}, compact(tasks)),
+    chat: unread > 0 && badge(unread, "Unread"),
+  };
 
   function onkeydown(event) {
     const at = names.indexOf(chosen);
@@ -27,13 +30,24 @@ export function tabs(view, parts) {
   }
 
   const tab = (name) => {
-    const props = { role: "tab", id: `${view.id}-${name}`, "aria-selected": name === chosen, tabindex: name === chosen ? 0 : -1 };
+    const props = {
+      role: "tab",
+      id: `${view.id}-${name}`,
+      "aria-selected": name === chosen,
+      tabindex: name === chosen ? 0 : -1,
+    };
     const [label, picture] = TABS[name];
     return h("button.tnb-tab", { ...props, onclick: () => view.set({ tab: name }) }, icon(picture), label, marks[name]);
   };
   // Once the reader is at work in a tab, new tasks do not take them away from it.
   const stay = () => (view.state.tab ??= chosen);
-  const panel = { key: chosen, role: "tabpanel", "aria-labelledby": `${view.id}-${chosen}`, oninput: stay, onpointerdown: stay };
+  const panel = {
+    key: chosen,
+    role: "tabpanel",
+    "aria-labelledby": `${view.id}-${chosen}`,
+    oninput: stay,
+    onpointerdown: stay,
+  };
   return h(
     ".tnb-main",
     {},

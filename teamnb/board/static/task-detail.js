@@ -13,7 +13,14 @@ export function taskDetail(view, opened) {
   const card = listed && listed.event >= (detail?.card.event ?? 0) ? listed : detail?.card;
   const body = detail ? whole(view, detail) : glimpse(view, card);
   const marks = card && [chip(card.state), h("span.tnb-faint.tnb-clip", {}, view.store.nameOf(card.member))];
-  return dialog(view, `task ${opened.task}`, `Task ${opened.task}`, marks, body, card && view.may("speak") && controls(view, card));
+  return dialog(
+    view,
+    `task ${opened.task}`,
+    `Task ${opened.task}`,
+    marks,
+    body,
+    card && view.may("speak") && controls(view, card),
+  );
 }
 
 // It is read again when its card changes, and now and then while it is open or has no card.
@@ -48,8 +55,23 @@ function whole(view, { card, text, reason, inputs, result, models, runs, failure
     inputs && part("Inputs", prose(inputs)),
     card.after.length > 0 && part("After", h(".tnb-row.tnb-wrap", {}, card.after.slice(0, 200).map(link))),
     card.parent && part("Assigned during", link(card.parent)),
-    runs.length > 0 && part("Attempts", h("ol.tnb-list", {}, runs.map((run) => attempt(view.store, run)))),
-    part("Story", h("ol.tnb-list", {}, story.map((event) => storyRow(view.store, event)))),
+    runs.length > 0 &&
+      part(
+        "Attempts",
+        h(
+          "ol.tnb-list",
+          {},
+          runs.map((run) => attempt(view.store, run)),
+        ),
+      ),
+    part(
+      "Story",
+      h(
+        "ol.tnb-list",
+        {},
+        story.map((event) => storyRow(view.store, event)),
+      ),
+    ),
   ];
 }
 
@@ -61,12 +83,23 @@ function error({ message, traceback }) {
 function attempt(store, { member, state, stop_reason: reason, started, finished }) {
   const took = finished ? duration(finished - started) : elapsed(store.now - started);
   const why = reason && reason !== state && h("span.tnb-faint", {}, words(reason));
-  return h("li", {}, h("time", {}, clock(started)), h("span.tnb-row.tnb-gap", {}, store.nameOf(member), chip(state), why), h("time", {}, took));
+  return h(
+    "li",
+    {},
+    h("time", {}, clock(started)),
+    h("span.tnb-row.tnb-gap", {}, store.nameOf(member), chip(state), why),
+    h("time", {}, took),
+  );
 }
 
 function storyRow(store, event) {
   const text = sentence(store, { ...event, subject: null }, "it");
-  return h("li", {}, h("time", {}, clock(event.time)), h("span.tnb-gap", {}, h("strong", {}, store.nameOf(event.member)), " ", text));
+  return h(
+    "li",
+    {},
+    h("time", {}, clock(event.time)),
+    h("span.tnb-gap", {}, h("strong", {}, store.nameOf(event.member)), " ", text),
+  );
 }
 
 function controls(view, { id: task, state, member }) {
@@ -78,7 +111,10 @@ function controls(view, { id: task, state, member }) {
     h("input.tnb-gap", { ...advice, placeholder: "Advice (optional)", "aria-label": "Advice for the next try" }),
     action(view, "Retry", "retry", { task, advice: advice.value }, { class: "tnb-primary" }),
   ];
-  return [retry && h(".tnb-row.tnb-whole", {}, retry), h(".tnb-row.tnb-whole", {}, reassignment(view, task, member), h("span.tnb-gap"), cancel)];
+  return [
+    retry && h(".tnb-row.tnb-whole", {}, retry),
+    h(".tnb-row.tnb-whole", {}, reassignment(view, task, member), h("span.tnb-gap"), cancel),
+  ];
 }
 
 function reassignment(view, task, member) {
@@ -86,6 +122,9 @@ function reassignment(view, task, member) {
   const names = view.store.sections.members.filter(able).map((each) => each.name);
   const choice = view.field(`heir ${task}`);
   const to = names.includes(choice.value) ? choice.value : names[0];
-  const list = select({ ...choice, value: to, "aria-label": "Reassign to" }, names.map((name) => [name, name]));
+  const list = select(
+    { ...choice, value: to, "aria-label": "Reassign to" },
+    names.map((name) => [name, name]),
+  );
   return names.length > 0 && [list, action(view, "Reassign", "reassign", { task, to })];
 }

@@ -14,17 +14,32 @@ const COLUMNS = [
 export function taskBoard(view) {
   const { tasks, totals } = view.store.sections;
   if (!tasks.length) {
-    return h("section.tnb-tasks", {}, empty("tasks", "No tasks yet", "Give the team work with ", code("room.assign(text, to=…)")));
+    return h(
+      "section.tnb-tasks",
+      {},
+      empty("tasks", "No tasks yet", "Give the team work with ", code("room.assign(text, to=…)")),
+    );
   }
   const layout = view.state.layout ?? "columns";
   const total = Object.values(totals.tasks).reduce((sum, each) => sum + each, 0);
-  const partial = total > tasks.length && [h("span.tnb-faint", {}, `Showing ${number(tasks.length)} of ${number(total)}`), more(view)];
-  const layouts = choices("Layout", { columns: "Columns", graph: "Graph" }, layout, (chosen) => view.set({ layout: chosen }));
+  const partial = total > tasks.length && [
+    h("span.tnb-faint", {}, `Showing ${number(tasks.length)} of ${number(total)}`),
+    more(view),
+  ];
+  const layouts = choices("Layout", { columns: "Columns", graph: "Graph" }, layout, (chosen) =>
+    view.set({ layout: chosen }),
+  );
   return h(
     "section.tnb-tasks",
     { "aria-label": "Tasks" },
     h(".tnb-toolbar", {}, layouts, h("span.tnb-row", {}, partial)),
-    layout === "graph" ? graph(view, tasks) : h(".tnb-columns", { key: "columns" }, COLUMNS.map((each) => column(view, each))),
+    layout === "graph"
+      ? graph(view, tasks)
+      : h(
+          ".tnb-columns",
+          { key: "columns" },
+          COLUMNS.map((each) => column(view, each)),
+        ),
   );
 }
 
@@ -38,7 +53,10 @@ function column(view, { title, states, none, latest }) {
   const { tasks, totals } = view.store.sections;
   const cards = states.flatMap((state) => tasks.filter((task) => task.state === state));
   if (latest) cards.sort((a, b) => b.event - a.event);
-  const size = Math.max(states.reduce((sum, state) => sum + (totals.tasks[state] ?? 0), 0), cards.length);
+  const size = Math.max(
+    states.reduce((sum, state) => sum + (totals.tasks[state] ?? 0), 0),
+    cards.length,
+  );
   return h(
     `section.tnb-column.tnb-${tone(states[0])}`,
     { "aria-label": title, "data-empty": !cards.length },
@@ -61,14 +79,23 @@ function card(view, task) {
     task.attempts > 1 && chip("attempt", `attempt ${task.attempts}`),
     task.state === "completed" && voice(task),
   ];
-  const end = task.state === "running" && task.since ? h("time", {}, `#${task.id} · ${elapsed(store.now - task.since)}`) : `#${task.id}`;
+  const end =
+    task.state === "running" && task.since
+      ? h("time", {}, `#${task.id} · ${elapsed(store.now - task.since)}`)
+      : `#${task.id}`;
   return h(
     `button.tnb-card.tnb-${tone(task.state)}`,
     { key: task.id, "data-state": task.state, onclick: () => view.open({ kind: "task", task: task.id }) },
     h("span.tnb-card-text", {}, task.text),
     said && h("span.tnb-card-note", {}, said),
     marks.some(Boolean) && h("span.tnb-row.tnb-wrap", {}, marks),
-    h("span.tnb-row.tnb-faint", {}, memberAvatar(store, task.member), h("span.tnb-clip.tnb-gap", {}, store.nameOf(task.member)), end),
+    h(
+      "span.tnb-row.tnb-faint",
+      {},
+      memberAvatar(store, task.member),
+      h("span.tnb-clip.tnb-gap", {}, store.nameOf(task.member)),
+      end,
+    ),
   );
 }
 

@@ -11,13 +11,22 @@ const SPARE = 8;
 export function timeline(view) {
   const list = (view.state.eventList ??= { top: 0, height: 600 });
   const [search, group, member] = ["search", "group", "member"].map((name) => view.field(name));
-  const found = matching(view.store, list, search.value.trim().toLowerCase(), group.value || "all", Number(member.value));
+  const found = matching(
+    view.store,
+    list,
+    search.value.trim().toLowerCase(),
+    group.value || "all",
+    Number(member.value),
+  );
   const members = view.store.sections.members.map(({ id, name }) => [id, name]);
   const filters = h(
     ".tnb-toolbar",
     {},
     h("input.tnb-gap", { ...search, type: "search", placeholder: "Search events", "aria-label": "Search events" }),
-    select({ ...group, value: group.value || "all", "aria-label": "Kind of event" }, Object.entries(GROUPS).map(([id, [text]]) => [id, text])),
+    select(
+      { ...group, value: group.value || "all", "aria-label": "Kind of event" },
+      Object.entries(GROUPS).map(([id, [text]]) => [id, text]),
+    ),
     select({ ...member, "aria-label": "Member" }, [["", "Everyone"], ...members]),
     h("span.tnb-faint.tnb-tally", {}, tally(view.store.ledger, list, found)),
   );
@@ -48,7 +57,8 @@ function matching(store, list, search, group, member) {
 
 function searchable(store, event) {
   const { id, member, kind, task, subject } = event;
-  return (event.found ??= `${id} ${store.nameOf(member)} ${sentence(store, event)} ${kind} #${task} ${subject ?? ""}`.toLowerCase());
+  return (event.found ??=
+    `${id} ${store.nameOf(member)} ${sentence(store, event)} ${kind} #${task} ${subject ?? ""}`.toLowerCase());
 }
 
 function rows(view, list, found) {
@@ -71,10 +81,23 @@ function rows(view, list, found) {
   }
 
   const onscroll = (event) => (note(event.target), view.redraw());
-  const newest = list.anchor && button("Newest", () => view.set({ eventList: null }), { icon: "up", class: "tnb-jump" });
+  const newest =
+    list.anchor && button("Newest", () => view.set({ eventList: null }), { icon: "up", class: "tnb-jump" });
   const sizes = { height: `${found.length * ROW}px`, "padding-top": `${first * ROW}px` };
-  const body = [h("ol", { style: sizes }, shown.map((event) => row(view, event))), ending(view, found)];
-  return h(".tnb-frame", {}, h(".tnb-scroll.tnb-events", { tabindex: 0, "aria-label": "Events", onscroll, afterPatch }, body), newest);
+  const body = [
+    h(
+      "ol",
+      { style: sizes },
+      shown.map((event) => row(view, event)),
+    ),
+    ending(view, found),
+  ];
+  return h(
+    ".tnb-frame",
+    {},
+    h(".tnb-scroll.tnb-events", { tabindex: 0, "aria-label": "Events", onscroll, afterPatch }, body),
+    newest,
+  );
 }
 
 function placeOf(events, id) {
@@ -89,7 +112,9 @@ function placeOf(events, id) {
 function loadOlder(view, list) {
   const { ledger } = view.store;
   if (!ledger.older || ledger.full) return;
-  view.look("older_events", { before: ledger.events[0].id, limit: list.filtered ? 20_000 : 2000 }, (page) => ledger.prepend(page));
+  view.look("older_events", { before: ledger.events[0].id, limit: list.filtered ? 20_000 : 2000 }, (page) =>
+    ledger.prepend(page),
+  );
 }
 
 function ending({ store: { ledger, gone } }, found) {

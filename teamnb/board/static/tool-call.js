@@ -28,7 +28,10 @@ export function toolCall(view, row, props, more) {
     row.state !== "completed" && chip(row.state, STATES[row.state]),
     h("time", {}, took(store, row)),
   );
-  const result = row.text && [h("h4", {}, row.state === "completed" ? "Result" : "What it was told"), h("pre", {}, row.text)];
+  const result = row.text && [
+    h("h4", {}, row.state === "completed" ? "Result" : "What it was told"),
+    h("pre", {}, row.text),
+  ];
   const inside = open && h(".tnb-unfolded", {}, h("h4", {}, "Arguments"), argumentList(row.arguments), result, more);
   return h("article.tnb-aside.tnb-tool", props, head, inside, row.html && prose(row.html));
 }

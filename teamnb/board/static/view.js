@@ -61,7 +61,10 @@ export class View {
       this.refusedUntil = performance.now() + 5000;
       if (store.room === room) this.state.error = error.message;
     };
-    store.ask(name, args, { key }).then((answer) => store.room === room && then(answer), failed).then(() => store.changed());
+    store
+      .ask(name, args, { key })
+      .then((answer) => store.room === room && then(answer), failed)
+      .then(() => store.changed());
   }
 
   open(dialog) {
