@@ -9,17 +9,19 @@ from pathlib import Path
 
 import pydantic
 import pytest
+from rigs import provider as replies
 from rigs.invariants import query
 from rigs.processes import until
-from rigs.provider import error
 from rigs.signals import Flag
 from rigs.tooling import is_running
 
 import teamnb
+from teamnb.agents.code import Outside
 from teamnb.api.editing import edit_member
 from teamnb.cluster import executor as on_cluster
 from teamnb.cluster import models
 from teamnb.cluster.desk import Desk, Handout
+from teamnb.domain.records import Ending
 from teamnb.testing import ScriptedModel, call, report
 
 pytestmark = pytest.mark.cluster
@@ -198,13 +200,13 @@ def test_a_servers_key_is_read_from_a_variable_named_for_it_and_never_stored(
     room, home, provider, model, cluster, capsys
 ):
     variable, provider.key = f"TEAMNB_127_0_0_1_{provider.port}_API_KEY", WORKERS_KEY
-    assert models.key_variable(provider.url) == variable
+    assert len({models.key_variable(f"https://a{mark}b.org/v1") for mark in ".-_"}) == 3
     cluster.set_environment({"OPENAI_API_KEY": "a-key-for-another-server"})
     room.add("member", **model, api_key=HUBS_KEY)
     assert variable in capsys.readouterr().err
     assert variable in room.assign("Go", to="member").wait(60).message
     cluster.set_environment({variable: WORKERS_KEY})
-    provider.script(error(500, f"Your key {WORKERS_KEY} broke us."))
+    provider.script(replies.error(500, f"Your key {WORKERS_KEY} broke us."))
     room.resume()
     assert room.wait(timeout=60)
     assert [request.key for request in provider.requests] == ["api-key-not-set", WORKERS_KEY, WORKERS_KEY]
@@ -297,6 +299,33 @@ def test_an_mcp_server_is_started_on_the_worker(room):
     room.add("far", model=model, tools=[MCPToolset("http://127.0.0.1:1/mcp", headers={"X-Team": "lab"})])
     with pytest.raises(teamnb.TeamError, match=r"The MCP server '127.0.0.1:1' .* holds a key"):
         room.add("far", model=model, tools=[MCPToolset("http://127.0.0.1:1/mcp", headers={"X-Token": HUBS_KEY})])
+
+
+def test_a_leaders_recruit_has_the_tools_that_it_was_lent(room, provider, model):
+    def where() -> str:
+        return f"in process {os.getpid()}"
+
+    room.add("member", **model, tools=[where], leader=True)
+    provider.script(replies.call("member_add", name="aide", instructions="Help", tools=["where"]))
+    assert room.lead("Recruit").wait(60)
+    provider.script(replies.call("where"), lambda request: replies.report(request.messages[-1]["content"]))
+    assert int(done(room, "aide").removeprefix("in process ")) != os.getpid()
+
+
+def test_outside_agents_and_replays_stay_in_the_hub(hub, room, provider, model, tmp_path):
+    class Program(Outside):
+        identity, lock = ("program",), threading.Lock()
+
+        async def perform(self, stage, claim):
+            return Ending("completed", str(os.getpid()))
+
+    room.add("member", **model)
+    assert done(room) == "ok"
+    replay = hub.room("Lab", replay=room.export(tmp_path / "lab.teamnb"))
+    replay.add("member", **model)
+    assert (done(replay), len(provider.requests)) == ("ok", 1)
+    room.add("program", run=Program())
+    assert done(room, "program") == os.getpid()
 
 
 def test_a_worker_downloads_no_model(room, cluster, tmp_path, monkeypatch):

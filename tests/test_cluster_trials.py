@@ -109,8 +109,11 @@ def test_an_interrupt_stops_the_trials_on_the_workers(hub, executor):
     assert cut_off.wait(30)
 
 
-def test_a_trial_whose_worker_dies_is_tried_again_only_as_the_settings_say(hub, executor, cluster):
-    hub.settings.on_lost, began = "fail", Log()
+@pytest.mark.parametrize(("on_lost", "stop_reason", "starts"), [("retry", "completed", 2), ("fail", "lease_lost", 1)])
+def test_a_trial_whose_worker_dies_starts_again_only_as_the_settings_say(
+    hub, cluster, executor, on_lost, stop_reason, starts
+):
+    hub.settings.on_lost, began = on_lost, Log()
 
     def fragile(room):
         began.append(os.getpid())
@@ -118,8 +121,8 @@ def test_a_trial_whose_worker_dies_is_tried_again_only_as_the_settings_say(hub, 
 
     killer = threading.Thread(target=lambda: cluster.kill(until(lambda: list(began))[0]))
     killer.start()
-    lost = teamnb.trials(fragile, {}, hub=hub, cluster=executor)
+    found = teamnb.trials(fragile, {}, hub=hub, cluster=executor)
     killer.join()
-    assert (lost.stop_reason[0], len(began), bool(lost.cost.isna()[0])) == ("lease_lost", 1, True)
+    assert (found.stop_reason[0], len(began), found.cost.isna()[0]) == (stop_reason, starts, on_lost == "fail")
     again = teamnb.trials(fragile, {}, hub=hub, cluster=executor)
-    assert (again.stop_reason[0], again.reused[0], len(hub.rooms())) == ("completed", False, 1)
+    assert (again.stop_reason[0], again.reused[0], len(hub.rooms())) == ("completed", on_lost == "retry", 1)

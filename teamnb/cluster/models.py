@@ -20,8 +20,9 @@ _STAND_IN = "unused"
 
 def key_variable(base_url: str) -> str:
     """Where a worker looks for a server's key. It is named for the server, so the key goes to no other."""
-    url = urlsplit(base_url)
-    place = re.sub(r"[^A-Z0-9]", "_", url.netloc.upper())
+    # Or a.b.org and a-b.org would share one.
+    host = urlsplit(base_url).netloc.upper().replace("_", "___").replace("-", "__")
+    place = re.sub(r"\W", "_", host)
     return f"TEAMNB_{place}_API_KEY"
 
 

@@ -56,7 +56,7 @@ class _Server:
             make = partial(StdioTransport, transport.command, transport.args, transport.env, transport.cwd)
         elif hasattr(transport, "url"):
             options = {name: getattr(transport, name) for name in ("headers", "auth", "httpx_client_factory", "verify")}
-            make = partial(type(transport), transport.url, **options)
+            make = partial(transport.__class__, transport.url, **options)
         else:
             raise Unsendable("only a server with a command or a URL can be reached from another process")
         timeouts = {
