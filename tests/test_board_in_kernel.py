@@ -32,12 +32,23 @@ def test_boards_that_no_browser_shows_do_not_pile_up_and_end_with_their_hub(kern
         for board in boards:
             board.close()
         assert not room._seat.engine.watched
-        room.roster()
+        roster = room.roster()
         teamnb.default_hub().close()
         while any(thread.name == "teamnb-boards" for thread in threading.enumerate()):
             time.sleep(0.02)
         """
     )
+
+
+def test_a_board_on_a_line_of_its_own_shows_once_wherever_it_is_in_the_cell(kernel):
+    def boards(cell):
+        return sum("application/vnd.jupyter.widget-view+json" in shown for shown in kernel.run(cell).displays)
+
+    kernel.run(TEAM)
+    assert boards("room.board()\nroom.wait()") == 1
+    assert boards("room.board()") == 1
+    assert boards("for _ in range(12):\n    room.roster()") == 12
+    assert boards("kept = room.board()\nlen([room.chat()])") == 0
 
 
 def test_a_room_is_text_in_a_terminal_and_importing_loads_no_widgets(scripts):

@@ -70,3 +70,16 @@ def test_requests_of_two_hubs_are_not_equal(twins):
     own, other = (room.propose_role("editor") for room in twins)
     assert own.id == other.id
     assert twins[0].requests() == [own] != [other]
+
+
+def test_handles_can_be_shown_after_their_hub_has_closed(home):
+    with teamnb.Hub(home) as hub:
+        room = hub.room("Lab")
+        handles = [room, room.add("a", run=lambda turn: 1), room.assign("x", to="a"), room.invite()]
+    assert all("is closed" in repr(each) for each in handles)
+
+
+def test_a_model_file_that_is_not_there_is_refused_when_its_member_is_added(room):
+    with pytest.raises(teamnb.TeamError, match="does not exist"):
+        room.add("a", model="local:/nowhere/model.gguf")
+    assert [member.name for member in room.members()] == ["owner"]

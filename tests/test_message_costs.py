@@ -72,7 +72,7 @@ def test_the_digest_ends_the_prompt(hub, cast):
         "Room Lab: active",
         "Goal: Ship it",
         "Members: owner (a person); ann (reviewer, waiting); bob (contributor, you)",
-        "Last events: task_waiting, message, delivery_queued",
+        "Last events: task waiting, message, delivery queued",
         "Open question: ann to owner",
     ]
 

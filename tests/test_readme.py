@@ -22,6 +22,7 @@ def test_the_example_gives_the_same_in_a_kernel_a_script_and_ipython(kernel, scr
     first = kernel.run(EXAMPLE + SHOW)
     reused, in_kernel = result_in(first.stdout)
     assert not reused
+    assert any("application/vnd.jupyter.widget-view+json" in shown for shown in first.displays)
     assert result_in(kernel.run(EXAMPLE + SHOW).stdout) == (True, in_kernel)
 
     assert result_in(scripts.run(EXAMPLE + SHOW, home=tmp_path / "script").stdout) == (False, in_kernel)

@@ -94,7 +94,7 @@ def connect(
     if isinstance(model, str) and is_embedded(model.strip(), base_url):
         if key:
             raise InvalidError("api_key= was given for the embedded model, which takes none. Name the model it is for.")
-        embedded.cached(model.strip())
+        embedded.check(model.strip())
         return ModelSpec(model.strip(), price_in=0, price_out=0), None
     _quiet_model_layer()
     if isinstance(model, str):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from teamnb.api.seat import Seat
+from teamnb.api.showing import never_failing
 from teamnb.domain.records import AgentSpec
 from teamnb.operations import agents, members, teams
 from teamnb.operations.channel import Channel
@@ -61,6 +62,7 @@ class Agent:
         """Its one-to-one room."""
         return self._open_chat(self.name)
 
+    @never_failing
     def __repr__(self) -> str:
         return f"<Agent {self.name}: {_described(self._spec())}>"
 
@@ -94,6 +96,7 @@ class Member:
         channel = self._seat.channel
         return workspace.folder_of(channel.store.home, channel.call(members.member_read, self.id))
 
+    @never_failing
     def __repr__(self) -> str:
         row = self._seat.channel.call(members.member_read, self.id)
         return f"<Member {row.name}: {row.role}, {_described(row.spec)}>"

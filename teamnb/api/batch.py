@@ -10,6 +10,7 @@ from teamnb.api.arguments import text_of
 from teamnb.api.notices import say
 from teamnb.api.outcome import Outcome
 from teamnb.api.seat import Seat
+from teamnb.api.showing import never_failing
 from teamnb.api.task import Task
 from teamnb.api.waiting import Waiter
 from teamnb.domain.errors import InvalidError
@@ -138,6 +139,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self._awaited)
 
+    @never_failing
     def __repr__(self) -> str:
         states = ", ".join(f"{count:,} {state}" for state, count in self.counts().items()) or "nothing to do"
         return f"<Batch of {len(self):,} rows: {states}{f' ({self.reused:,} reused)' * bool(self.reused)}>"

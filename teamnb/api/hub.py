@@ -13,6 +13,7 @@ from teamnb.api.invitation import Invitation
 from teamnb.api.replaying import open_replay, room_at
 from teamnb.api.room import Room
 from teamnb.api.seat import Seat
+from teamnb.api.showing import shown_if_dropped
 from teamnb.domain import letters, names
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import InvalidError
@@ -172,6 +173,7 @@ class Hub:
 
         return HubFrames(self._engine.channel)
 
+    @shown_if_dropped
     def board(self) -> "Board":
         """Every room and agent, with unread counts. Open a room from it, or start one."""
         from teamnb import board

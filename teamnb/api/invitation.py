@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from teamnb.api.seat import Seat
+from teamnb.api.showing import never_failing
 from teamnb.domain.errors import NotFoundError
 from teamnb.operations import invitations
 from teamnb.operations.invitations import InvitationRow
@@ -43,6 +44,7 @@ class Invitation:
         """Make it useless. Whoever joined with a letter is removed, and their connection closes."""
         self._seat.channel.call(invitations.invitation_revoke, self.id)
 
+    @never_failing
     def __repr__(self) -> str:
         row = self._row()
         until = (

@@ -8,6 +8,7 @@ from teamnb.agents import consents
 from teamnb.api.arguments import text_of
 from teamnb.api.outcome import Outcome
 from teamnb.api.seat import Seat
+from teamnb.api.showing import never_failing
 from teamnb.api.waiting import Waiter
 from teamnb.domain.errors import InvalidError, TeamError
 from teamnb.domain.previews import excerpt
@@ -90,6 +91,7 @@ class Request:
     def __hash__(self) -> int:
         return hash(self.id)
 
+    @never_failing
     def __repr__(self) -> str:
         between = f" from {self.asker} to {self.to}" if self.to else ""
         return f"<Request {self.id}, {self.state} {self.kind}{between}: {excerpt(self.text, 2000)}>"

@@ -6,6 +6,7 @@ from teamnb.agents.contracts import NO_CONTRACT, Contract
 from teamnb.api.arguments import name_of
 from teamnb.api.outcome import Outcome
 from teamnb.api.seat import Seat
+from teamnb.api.showing import never_failing
 from teamnb.api.waiting import Waiter
 from teamnb.domain import values
 from teamnb.domain.errors import NoResultError
@@ -123,6 +124,7 @@ class Task:
     def __hash__(self) -> int:
         return hash(self.id)
 
+    @never_failing
     def __repr__(self) -> str:
         status = self._status()
         detail = preview(status.result or "null", 300) if status.state == "completed" else status.reason

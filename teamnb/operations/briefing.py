@@ -45,7 +45,7 @@ def digest(tx: Tx) -> str:
         f"Room {room.name}: {room.state}",
         room.goal and f"Goal: {excerpt(room.goal, 2000)}",
         f"Members: {'; '.join(listed)}",
-        f"Last events: {', '.join(reversed(recent))}",
+        f"Last events: {', '.join(reversed(recent)).replace('_', ' ')}",
         *(f"Open question: {rows.member(tx, a).name} to {rows.member(tx, b).name}" for a, b in questions),
     ]
     return "\n".join(filter(None, lines))

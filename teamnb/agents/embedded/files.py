@@ -21,14 +21,23 @@ def cached(spec: str) -> Path | None:
     return path if path and not _flaw(path) else None
 
 
+def check(spec: str) -> None:
+    """Refuse a name that can never work, such as a file that is not there. Never downloads or prints."""
+    if isinstance(source := parse(spec), Path):
+        _require_sound(source)
+
+
+def _require_sound(path: Path) -> Path:
+    if flaw := _flaw(path):
+        raise SetupError(f"The model file {path} {flaw}. A local model is named as {FORMS}.")
+    return path
+
+
 def prepare(spec: str) -> Path:
     """The GGUF file for `"local"` or `"local:<GGUF path or hub name>"`, downloaded if this is its first use."""
     source = parse(spec)
     require_engine()
-    path = source if isinstance(source, Path) else _obtain(source)
-    if flaw := _flaw(path):
-        raise SetupError(f"The model file {path} {flaw}. A local model is named as {FORMS}.")
-    return path
+    return _require_sound(source if isinstance(source, Path) else _obtain(source))
 
 
 def _flaw(path: Path) -> str | None:

@@ -11,6 +11,7 @@ from teamnb.api.room.sharing import Sharing
 from teamnb.api.room.talk import Talk
 from teamnb.api.room.views import Views
 from teamnb.api.room.work import Work
+from teamnb.api.showing import never_failing
 from teamnb.domain.extras import require_extra
 from teamnb.domain.states import PRESENT
 from teamnb.operations import members, rooms
@@ -54,6 +55,7 @@ class Room(Work, Mapping, Talk, Control, Goal, People, Views, Sharing):
 
         return AsyncRoom(self)
 
+    @never_failing
     def __repr__(self) -> str:
         if (me := self.me).state not in PRESENT:
             return f"<Room {me.room!r}: {me.name} is {me.state}>"

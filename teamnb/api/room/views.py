@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, cast
 
 from teamnb.api.room.base import RoomBase
+from teamnb.api.showing import shown_if_dropped
 
 if TYPE_CHECKING:
     from teamnb.api.room import Room
@@ -18,22 +19,27 @@ class Views(RoomBase):
 
         return RoomFrames(self._seat.channel)
 
+    @shown_if_dropped
     def board(self) -> "Board":
         """The live board: roster, tasks, timeline and chat. The team works on in the background."""
         return self._widget("board")
 
+    @shown_if_dropped
     def roster(self) -> "Board":
         """The board's members alone, as a widget."""
         return self._widget("roster")
 
+    @shown_if_dropped
     def task_board(self) -> "Board":
         """The board's tasks alone, as a widget."""
         return self._widget("task_board")
 
+    @shown_if_dropped
     def timeline(self) -> "Board":
         """The board's events alone, as a widget."""
         return self._widget("timeline")
 
+    @shown_if_dropped
     def chat(self) -> "Board":
         """The board's conversation alone, as a widget."""
         return self._widget("chat")
