@@ -1,16 +1,19 @@
 """What a test and its members tell each other with. They use files, so a member may be in another process."""
 
+import atexit
 import json
 import os
+import shutil
+import tempfile
 import time
 from pathlib import Path
 
+_FOLDER = Path(tempfile.mkdtemp(prefix="teamnb-signals-"))
+atexit.register(shutil.rmtree, _FOLDER, ignore_errors=True)
+
 
 def _new_file():
-    """In the test's own folder, which is the working one."""
-    folder = Path("signals").absolute()
-    folder.mkdir(exist_ok=True)
-    return folder / os.urandom(8).hex()
+    return _FOLDER / os.urandom(8).hex()
 
 
 def _becomes_true(condition, timeout):
