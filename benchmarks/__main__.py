@@ -16,9 +16,12 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.harness import SAMPLES
+
 USUAL = ("engine", "models", "latency", "scale", "features", "network", "board", "cluster")
 LONG = ("leader", "soak")
 PEERS = ("langgraph", "dbos", "pydantic-ai-slim")
+LOAD = psutil.getloadavg()[0]
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
 
@@ -35,7 +38,7 @@ def machine() -> str:
     return (
         f"Measured on {os.cpu_count()} cores of {named[1] if named else platform.machine()} with "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()}, Python {platform.python_version()}, "
-        f"SQLite {sqlite3.sqlite_version}, {peers}."
+        f"SQLite {sqlite3.sqlite_version}, {peers}. Samples: {SAMPLES}. Load average at the start: {LOAD:.1f}."
     )
 
 
