@@ -118,9 +118,9 @@ class Lab:
 
     def _port(self):
         assert self._server.poll() is None, f"JupyterLab ended while starting:\n{self.log}"
-        if "is running at" not in self.log:
-            return None
         info = self._folder / "JUPYTER_RUNTIME_DIR" / f"jpserver-{self._server.pid}.json"
+        if "is running at" not in self.log or not info.exists():
+            return None
         # The server rewrites this file in place, so it can be caught empty.
         return json.loads(info.read_text() or "{}").get("port")
 
