@@ -118,11 +118,14 @@ class Lab:
 
     def _port(self):
         assert self._server.poll() is None, f"JupyterLab ended while starting:\n{self.log}"
-        info = self._folder / "JUPYTER_RUNTIME_DIR" / f"jpserver-{self._server.pid}.json"
-        if "is running at" not in self.log or not info.exists():
+        if "is running at" not in self.log:
             return None
-        # The server rewrites this file in place, so it can be caught empty.
-        return json.loads(info.read_text() or "{}").get("port")
+        info = self._folder / "JUPYTER_RUNTIME_DIR" / f"jpserver-{self._server.pid}.json"
+        # The server removes this file and writes it again, so it can be caught missing or empty.
+        try:
+            return json.loads(info.read_text() or "{}").get("port")
+        except FileNotFoundError:
+            return None
 
     def _stop_server(self):
         self._server.terminate()
