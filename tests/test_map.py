@@ -231,6 +231,14 @@ def test_an_estimate_counts_delegated_work_and_leaves_an_unknown_price_unknown(r
     assert "cost unknown" in repr(estimate)
 
 
+@pytest.mark.parametrize(("price", "shown"), [(0, "no cost"), (0.001, "under $0.0001"), (10, "about $0.00")])
+def test_an_estimate_tells_a_free_batch_from_a_cheap_one(room, provider, price, shown):
+    room.add("judge", model="m", base_url=provider.url, price=(price, price))
+    batch = room.map(table("a"), "{text}", to="judge")
+    assert batch.wait()
+    assert shown in repr(batch.estimate())
+
+
 @pytest.mark.parametrize(
     ("last", "template", "kind", "message"),
     [

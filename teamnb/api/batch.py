@@ -35,6 +35,12 @@ def cancel_rows(seat: Seat, ids: list[int]) -> int:
     return sum(seat.channel.call(batches.batch_cancel, chunk) for chunk in chunks(sorted(ids, reverse=True)))
 
 
+def _roughly(usd: float) -> str:
+    if usd < 0.0001:
+        return "under $0.0001" if usd else "no cost"
+    return f"about ${usd:,.{2 if usd >= 1 else 4}f}"
+
+
 @dataclass(frozen=True)
 class Estimate:
     """What a whole batch would use, if its other rows are like those that are done. What is unknown is None.
@@ -54,7 +60,7 @@ class Estimate:
     spent: float | None
 
     def __repr__(self) -> str:
-        cost = "cost unknown" if self.cost is None else f"about ${self.cost:,.{2 if self.cost >= 1 else 4}f}"
+        cost = "cost unknown" if self.cost is None else _roughly(self.cost)
         tokens = "tokens unknown" if self.tokens is None else f"about {self.tokens:,} tokens"
         return f"Estimate for {self.rows:,} rows, from {self.done:,} done: {cost}, {tokens}"
 
