@@ -166,7 +166,9 @@ def test_the_scripted_model_plays_its_steps_and_keeps_its_prompts(room):
     def double(number: int) -> int:
         return 2 * number
 
-    scripted = testing.ScriptedModel(testing.call("double", number=21), lambda prompt: f"It is {prompt.text}.", testing.report())
+    scripted = testing.ScriptedModel(
+        testing.call("double", number=21), lambda prompt: f"It is {prompt.text}.", testing.report()
+    )
     room.add("a", "Be exact.", model=scripted, tools=[double])
     task, extra = room.assign("Double 21", to="a"), room.assign("One too many", to="a")
     room.wait()

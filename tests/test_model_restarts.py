@@ -81,7 +81,9 @@ def test_a_pending_approval_survives_a_kill_and_runs_the_tool_once(scripts, prov
     ],
     ids=["denied", "approved", "repeatable"],
 )
-def test_a_call_left_in_doubt_is_not_repeated_unasked(scripts, provider, model, effects, rules, decision, printed, lines):
+def test_a_call_left_in_doubt_is_not_repeated_unasked(
+    scripts, provider, model, effects, rules, decision, printed, lines
+):
     provider.script(call("append", line="a"))
     code = ADD.format(rules) + ONE_TASK
     assert start(scripts, model, code, DIE_AFTER="a").wait(check=False).returncode == -signal.SIGKILL

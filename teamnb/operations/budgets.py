@@ -55,7 +55,7 @@ def _unpriced(room: RoomRow, member: MemberRow) -> str:
     model = member.spec and member.spec.model and member.spec.model.name
     return (
         f"{room.name!r} cannot have a dollar budget with the model {model!r}, whose price is not known. "
-        "Use Budget(tokens=...), or give the member price=(input, output) in dollars for a million tokens."
+        "Use teamnb.Budget(tokens=...), or give the member price=(input, output) in dollars for a million tokens."
     )
 
 
@@ -123,5 +123,5 @@ def budget_exhaust(tx: Tx) -> None:
 
 
 def _pause(tx: Tx, room: RoomRow, cap: str) -> None:
-    reason = f"Its budget of {cap} leaves no room for the next step. Raise it to go on: room.budget = Budget(...)."
+    reason = f"Its budget of {cap} leaves no room for another step. Raise it to go on: room.budget = teamnb.Budget(...)."
     pauses.pause(tx, room.id, "budget", reason)
