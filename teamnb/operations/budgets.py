@@ -123,5 +123,5 @@ def budget_exhaust(tx: Tx) -> None:
 
 
 def _pause(tx: Tx, room: RoomRow, cap: str) -> None:
-    reason = f"Its budget of {cap} leaves no room for another step. Raise it to go on: room.budget = teamnb.Budget(...)."
+    reason = f"Its budget of {cap} has no room for another step. Raise it to go on: room.budget = teamnb.Budget(...)."
     pauses.pause(tx, room.id, "budget", reason)
