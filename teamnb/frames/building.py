@@ -79,7 +79,8 @@ def parsed(text: str | None) -> Any:
 
 
 def _load_all(texts: Iterable[str]) -> list[Any]:
-    return list(json.loads(f"[{','.join(texts)}]"))
+    loaded: list[Any] = json.loads(f"[{','.join(texts)}]")
+    return loaded
 
 
 _MAKERS: dict[ColumnType, Callable[[Cells], Any]] = {
@@ -130,9 +131,8 @@ class _Names:
         return objects(map(list.copy, map(lists.__getitem__, codes.tolist())))
 
     def data(self, cells: Cells) -> Any:
-        codes, pairs = self._distinct(cells)
-        details = _load_all(text or "{}" for text, _ in pairs)
-        for each, (_, room) in zip(details, pairs, strict=True):
-            if type(each.get("to")) is int:
-                each["to"] = self._name(each["to"], room)
-        return objects(map(dict.copy, map(details.__getitem__, codes.tolist())))
+        details = _load_all([text or "{}" for text in cells.tolist()])
+        for index in [index for index, each in enumerate(details) if "to" in each]:
+            if type(id := details[index]["to"]) is int:
+                details[index]["to"] = self._name(id, self._row_rooms[index])
+        return objects(details)

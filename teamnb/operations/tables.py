@@ -77,7 +77,7 @@ def page_of(tx: Tx, columns: tuple[Column, ...], found: list[tuple[Any, ...]]) -
         elif column.type == "members":
             mentioned.update(id for ids in set(distinct) if ids for id in json.loads(ids))
         elif column.type == "data":
-            mentioned.update(map(int, _NAMED_IN_DATA.findall("".join(set(filter(None, distinct))))))
+            mentioned.update(map(int, set(_NAMED_IN_DATA.findall("".join(filter(None, distinct))))))
     members = tx.all(f"SELECT id, room, name FROM members WHERE id {AMONG} ORDER BY id", json.dumps(list(mentioned)))
     places.update(room for _, room, _ in members)
     rooms = tx.all(f"SELECT id, name FROM rooms WHERE id {AMONG} ORDER BY id", json.dumps(list(places)))
