@@ -22,7 +22,8 @@ TABLE = {
         key_holder open_room_ids receipts_expire replay_open room_names room_open room_owners room_prune seat_find
         server_port server_record trial_find worker_renew worker_start workers_leave trial_adopt""",
     "knock": "membership_read replay_digest room_leave tools_offered",
-    "read": """attachment_read batch_counts batch_leftovers batch_rows batch_spent call_request context_read
+    "read": """attachment_read batch_counts batch_dormant batch_leftovers batch_rows batch_spent
+        call_request context_read
         copy_extent copy_rows feed_erased feed_events_after feed_events_before feed_lines feed_lines_again
         feed_live_runs feed_members feed_outline feed_requests feed_runs feed_task feed_tasks feed_totals
         history_read is_guest

@@ -196,11 +196,28 @@ def test_the_rows_of_an_earlier_version_are_announced_and_can_be_replaced(home, 
             room.pause()
             room.add("worker", run=echo)
             room.map(table(texts), "{text}", to="worker", replace=replace)
-            assert ("1 unfinished rows" in capsys.readouterr().err) == (texts == "abX")
+            assert ("which will run too" in capsys.readouterr().err) == (texts == "abX")
             if replace:
                 room.resume()
                 room.wait()
     assert sorted(seen) == ["Y", "a", "b"]
+
+
+def test_editing_a_batch_that_came_to_a_halt_does_not_run_its_old_rows(home, capsys):
+    with teamnb.Hub(home) as hub:
+        room = hub.room("Lab", budget=teamnb.Budget(runs=1))
+        room.add("worker", run=echo)
+        assert room.wait(room.map(table("abcd"), "{text}", to="worker")).reason == "paused"
+    with teamnb.Hub(home) as hub:
+        hub.room("Lab").budget = None
+    out, _ = in_a_new_process(home, table("abXY"))
+    assert out.result.tolist() == list("abXY")
+    assert sorted(seen) == ["X", "Y", "a", "b"]
+    assert "2 other unfinished rows from earlier, which are now cancelled" in capsys.readouterr().err
+
+    out, _ = in_a_new_process(home, table("abcd"))
+    assert out.result.tolist() == list("abcd")
+    assert sorted(seen) == ["X", "Y", "a", "b", "c", "d"]
 
 
 def test_a_capped_batch_projects_its_whole_cost_and_goes_on_when_raised(hub, provider):

@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from teamnb.domain.states import STUCK
-from teamnb.operations import rows, tables, tasks
+from teamnb.operations import leases, rows, tables, tasks
 from teamnb.operations.clauses import IS_OPEN
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.table_columns import UNKNOWN_USAGE
@@ -76,6 +76,15 @@ def batch_leftovers(tx: Tx, to: str) -> list[int]:
     )
     found = tx.values(query, tx.actor.room, rows.member_named(tx, to).id, tx.actor.member)
     return sorted(found)
+
+
+@operation(Access.READ, writes=False)
+def batch_dormant(tx: Tx, to: str) -> bool:
+    """Whether a member's work stands still, and not because someone paused the room meaning to resume it."""
+    if pausing := rows.pausing_room(tx):
+        return pausing.paused != "asked"
+    holders = tx.values("SELECT holder FROM holds WHERE member = ?", rows.member_named(tx, to).id)
+    return not set(holders).difference(leases.lost_holders(tx))
 
 
 @operation(Access.READ, writes=False)

@@ -86,7 +86,7 @@ def release(tx: Tx, holder: str, ending: Ending) -> None:
     tx.write("DELETE FROM holders WHERE id = ?", holder)
 
 
-def _lost_holders(tx: Tx) -> dict[str, str]:
+def lost_holders(tx: Tx) -> dict[str, str]:
     lost = {}
     others = tx.all("SELECT id, machine, expires, lease FROM holders WHERE id != ?", tx.holder.id)
     silent = tx.holder.vigil.silent({id: (expires, lease) for id, _, expires, lease in others}, tx.now)
@@ -115,7 +115,7 @@ def hub_outlook(tx: Tx, seen: int) -> Outlook:
         # The process that serves the hub does the sweeping.
         last_event = tx.value("SELECT max(id) FROM events WHERE room = ?", tx.actor.room)
         return Outlook(last_event, bool(changed), False, bool(registered), holds, None)
-    return Outlook(last_event or 0, bool(changed), bool(_lost_holders(tx)), bool(registered), holds, deadline)
+    return Outlook(last_event or 0, bool(changed), bool(lost_holders(tx)), bool(registered), holds, deadline)
 
 
 @operation(Access.HOLDER, writes=False)
@@ -142,7 +142,7 @@ def runs_ended(tx: Tx, ids: list[int]) -> list[int]:
 @operation(Access.HUB)
 def hub_sweep(tx: Tx) -> None:
     """Reclaim the runs of lost holders, and end the backoffs, timed waits and proposals that are due."""
-    for holder, why in _lost_holders(tx).items():
+    for holder, why in lost_holders(tx).items():
         release(tx, holder, Ending("lease_lost", why))
     due = f"not_before IS NOT NULL AND (not_before <= ? OR {_WAIT_BEGAN} > ?)"
     for task in rows.tasks(tx, due, tx.now, tx.now + _CLOCK_SLACK):

@@ -47,6 +47,7 @@ class Controller:
         self._woken: deque[Iterable[int]] = deque()
         # Runs that take no slot: those that wait, with what each wait is for, and those that have reported.
         self._lent: dict[int, list[list[int]]] = {}
+        self._holding_back: list[None] = []
         self._reported: set[int] = set()
         self._tick_due = False
         self._submissions = 0
@@ -161,6 +162,15 @@ class Controller:
             with suppress(TeamError):  # The run has been ended.
                 channel.call(runs.run_wait_on, [id for each in waits for id in each] if waits else None)
 
+    @contextmanager
+    def starting_nothing(self) -> Iterator[None]:
+        self._holding_back.append(None)
+        try:
+            yield
+        finally:
+            self._holding_back.pop()
+            self.hurry()
+
     def _tick_soon(self) -> None:
         if not self._tick_due:
             self._tick_due = True
@@ -174,7 +184,7 @@ class Controller:
         while self._woken:
             for member in self._woken.popleft():
                 self._ready[member, False] = self._ready[member, True] = None
-        free = self._free_slots() if held else 0
+        free = self._free_slots() if held and not self._holding_back else 0
         if self._stopping.is_set() or not (self._finished or (self._ready and free > 0)):
             return
         offered, starts = list(islice(self._ready, _LANES_AT_ONCE)), min(free, _STARTS_AT_ONCE)

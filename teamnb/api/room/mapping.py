@@ -1,6 +1,7 @@
 """A task for each row of a table."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from teamnb.agents.contracts import NO_CONTRACT, Contract
@@ -26,7 +27,7 @@ class Mapping(RoomBase):
         output: Any = None,
         check: Callable[..., Any] | None = None,
         missing: str = "(missing)",
-        replace: bool = False,
+        replace: bool | None = None,
     ) -> Batch:
         """Give a member one task for each row. They run side by side in the background, each in a fresh context.
 
@@ -41,8 +42,9 @@ class Mapping(RoomBase):
             output: Each result's type, as in `assign`. The fields of a pydantic model become columns.
             check: A function that can reject a result, as in `assign`.
             missing: What the text says in place of a missing value.
-            replace: Cancel the member's other unfinished rows, and isolated tasks with no key, from earlier cells
-                or script runs. Use it when this is a new version of a batch that did not finish.
+            replace: Whether to cancel the member's other unfinished rows, and isolated tasks with no key, from
+                earlier cells or script runs. Unset, they are cancelled if they had come to a halt, as after an
+                interrupt or a restart, so that editing a batch does not pay for its old version too.
         """
         from teamnb.frames.inputs import drafts_for, table_of
 
@@ -53,21 +55,29 @@ class Mapping(RoomBase):
         drafts = drafts_for(table, text_of(template, "The template"), text_of(missing, "missing="), target, common)
         # Where a limit may refuse some rows, one transaction makes it refuse them all.
         at_risk = len(drafts) > target.room_for or self._seat.channel.actor.run
+        replacing = bool(self._leftovers(target.name)) and (
+            self._call(batches.batch_dormant, target.name) if replace is None else replace
+        )
         assigned: list[Assigned] = []
-        for chunk in chunks(drafts, max(len(drafts), 1) if at_risk else CHUNK):
-            assigned += self._seat.submit(chunk, contract)
-        if not self._seat.channel.actor.run:
-            self._deal_with_leftovers(target.name, replace)
+        # Which of the old rows are asked for again is known only at the end, and they are first in line.
+        with self._seat.engine.controller.starting_nothing() if replacing else nullcontext():
+            for chunk in chunks(drafts, max(len(drafts), 1) if at_risk else CHUNK):
+                assigned += self._seat.submit(chunk, contract)
+            self._deal_with_leftovers(target.name, replacing)
         return Batch(self._seat, table, assigned, output, contract)
 
-    def _deal_with_leftovers(self, member: str, cancel: bool) -> None:
-        """They may be another batch that is still wanted, so they are not cancelled unasked."""
+    def _leftovers(self, member: str) -> list[int]:
+        if self._seat.channel.actor.run:
+            return []
         taken = self._seat.execution.taken
-        leftovers = [id for id in self._call(batches.batch_leftovers, member) if id not in taken]
+        return [id for id in self._call(batches.batch_leftovers, member) if id not in taken]
+
+    def _deal_with_leftovers(self, member: str, cancel: bool) -> None:
+        if not (leftovers := self._leftovers(member)):
+            return
+        had = f"{member} had {len(leftovers):,} other unfinished rows from earlier"
         if cancel:
             cancel_rows(self._seat, leftovers)
-        elif leftovers:
-            say(
-                f"{member} also has {len(leftovers):,} unfinished rows from earlier, which will run too. "
-                "If this batch takes their place, map it again with replace=True to cancel them."
-            )
+            say(f"{had}, which are now cancelled. Mapping them again, or their batch.retry(), goes on with them.")
+        else:
+            say(f"{had}, which will run too. If this batch takes their place, map it again with replace=True.")
