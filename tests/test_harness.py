@@ -153,3 +153,15 @@ def test_a_harness_that_you_start_takes_its_task_from_teamnb_mcp(room, home, pro
         own.run("Take your task from the room.")
     assert "Choose a word" in json.dumps(provider.requests[1].raw["messages"])
     assert task.result == "walnut"
+
+
+def test_closing_the_hub_straight_after_a_turn_keeps_that_turn(home, provider):
+    provider.key = KEY
+    provider.script("The word is walnut", "Still walnut")
+    for text in ("Choose a word", "Which word?"):
+        with teamnb.Hub(home) as hub:
+            room = hub.room("Lab")
+            room.add("analyst", run=harness(provider))
+            assert room.say(text).replies()
+    resumed = provider.requests[-1].raw["messages"]
+    assert [each for each in resumed if each["role"] == "assistant" and "The word is walnut" in json.dumps(each)]

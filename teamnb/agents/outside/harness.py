@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import uuid
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from deepseek_harness import DeepSeekHarness, Notification, RunResult, Session
 from deepseek_harness.errors import HarnessError, JsonRpcError
 from deepseek_harness_runtime import resolve_bundled_launch_args
+from pydantic import BaseModel
 
 from teamnb.agents import threads
 from teamnb.agents.offers import Offer
@@ -35,6 +37,11 @@ _OFF = (
     "llm-retry",
 )  # fmt: skip
 _DAY_MS = 86_400_000
+_SAVE_SECONDS = 0.8
+
+
+class _Nothing(BaseModel):
+    pass
 
 
 class HarnessAgent(Program[Harness]):
@@ -58,6 +65,7 @@ class HarnessAgent(Program[Harness]):
             initialize_timeout_seconds=START_SECONDS,
             request_timeout_seconds=START_SECONDS,
         )
+        self._client = harness.client
         self._launch(harness, [self._prepare(door), *kind.patches])
         try:
             self._session: Session = await threads.in_thread(lambda: _open(harness, session))
@@ -125,7 +133,24 @@ class HarnessAgent(Program[Harness]):
 
     async def _cancel(self) -> None:
         """The SDK cannot cancel. The next process resumes the conversation, and repairs its last turn."""
+        await self._save()
         await self._kill()
+
+    async def close(self) -> None:
+        try:
+            await self._save()
+        finally:
+            await super().close()
+
+    async def _save(self) -> None:
+        """It writes its conversation a moment after each turn, so a kill alone could lose the latest ones."""
+        if self._alive:
+            self._ready = False
+            shut_down = partial(
+                self._client.request, "shutdown", None, response_model=_Nothing, timeout_seconds=_SAVE_SECONDS
+            )
+            with suppress(HarnessError, OSError, ValueError):
+                await threads.in_thread(shut_down)
 
     async def _kill(self) -> None:
         process = self._process
