@@ -1,5 +1,6 @@
 """The real DeepSeek Harness runtime as a member, with a scripted model on loopback."""
 
+import asyncio
 import json
 import sys
 import uuid
@@ -163,5 +164,31 @@ def test_closing_the_hub_straight_after_a_turn_keeps_that_turn(home, provider):
             room = hub.room("Lab")
             room.add("analyst", run=harness(provider))
             assert room.say(text).replies()
-    resumed = provider.requests[-1].raw["messages"]
-    assert [each for each in resumed if each["role"] == "assistant" and "The word is walnut" in json.dumps(each)]
+    resumed = json.dumps(provider.requests[-1].raw["messages"])
+    assert (resumed.count("Choose a word"), "The word is walnut" in resumed) == (1, True)
+
+
+def test_words_that_arrive_late_still_go_before_their_tool_call(room, provider, monkeypatch):
+    from teamnb.agents.outside.harness import HarnessAgent
+
+    note, held = HarnessAgent._note, []
+
+    def note_late(agent, session, payload):
+        """Holds every notification back until the first call of a room's tool has arrived."""
+        held.append(payload)
+        while called and held:
+            note(agent, session, held.pop(0))
+
+    async def call_early(agent, name, arguments):
+        called.append(name)
+        asyncio.get_running_loop().call_later(0.05, note_late, agent, agent._session, {})
+        return await call_room(agent, name, arguments)
+
+    called, call_room = [], HarnessAgent.call
+    monkeypatch.setattr(HarnessAgent, "_note", note_late)
+    monkeypatch.setattr(HarnessAgent, "call", call_early)
+    room.add("analyst", run=harness(provider), workspace="work")
+    provider.script(["Writing it down", room_tool("write_file", path="word.txt", text="walnut")], "It is walnut")
+    assert [reply.text for reply in room.say("Choose a word").replies()] == ["It is walnut"]
+    transcript = room.frames.transcript("analyst")
+    assert transcript["text"].eq("Writing it down").idxmax() < transcript["tool"].eq("write_file").idxmax()

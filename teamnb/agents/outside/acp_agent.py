@@ -112,7 +112,7 @@ class AcpAgent(Program[Acp]):
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
             call = self._merged(update, anew=isinstance(update, schema.ToolCallStart))
             if acp_steps.is_the_rooms(call, self.offers):
-                self.emit(Said(""))
+                self.emit(Said("", whole=isinstance(update, schema.ToolCallStart)))
             elif update.status in ("completed", "failed"):
                 self.emit(Returned(acp_steps.step_of(call), acp_steps.output_of(call), update.status == "failed"))
             elif update.status == "in_progress":

@@ -17,6 +17,8 @@ NO_WORK = Reply.refusing(
 
 class Said(NamedTuple):
     text: str
+    # Whether a message ends here. Calls of the room's tools come by another route, so they cannot mark that.
+    whole: bool = False
 
 
 @dataclass
@@ -73,6 +75,8 @@ class Held(NamedTuple):
 class Conversation(ABC):
     # Whether its words come back to the room. If not, it answers even a message with task_report.
     speaks = True
+    # Whether the answer that ended its last turn may be missing from a conversation that it resumes.
+    loses_last_answer = False
 
     def __init__(self) -> None:
         self.events: asyncio.Queue[Event] = asyncio.Queue()

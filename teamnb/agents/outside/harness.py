@@ -6,14 +6,12 @@ import shutil
 import subprocess
 import uuid
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from deepseek_harness import DeepSeekHarness, Notification, RunResult, Session
 from deepseek_harness.errors import HarnessError, JsonRpcError
 from deepseek_harness_runtime import resolve_bundled_launch_args
-from pydantic import BaseModel
 
 from teamnb.agents import threads
 from teamnb.agents.offers import Offer
@@ -23,6 +21,7 @@ from teamnb.agents.outside.kinds import Harness
 from teamnb.agents.outside.program import START_SECONDS, Program
 from teamnb.agents.outside.record import clean
 from teamnb.agents.outside.serving import NAME
+from teamnb.agents.outside.tools import Reply
 from teamnb.agents.scene import Halt
 from teamnb.agents.toolbox import Needs
 from teamnb.store.home import write_atomically
@@ -37,15 +36,13 @@ _OFF = (
     "llm-retry",
 )  # fmt: skip
 _DAY_MS = 86_400_000
-_SAVE_SECONDS = 0.8
-
-
-class _Nothing(BaseModel):
-    pass
+# It writes its conversation to disk before each model request and tool call. The profile alone waits for a timer.
+_CHECKPOINTS = {"id": "session-checkpoint-policy", "name": "@deepseek-ai/dsh-session-checkpoint-policy"}
+_ANNOUNCEMENT_SECONDS = 5
 
 
 class HarnessAgent(Program[Harness]):
-    with_workspace = True
+    with_workspace = loses_last_answer = True
 
     def __init__(self, kind: Harness, needs: Needs, offers: list[Offer]) -> None:
         super().__init__(kind, needs, offers)
@@ -53,6 +50,7 @@ class HarnessAgent(Program[Harness]):
         self._epoch = needs.stage.channel.store.home / "harness" / str(key.member) / str(key.epoch)
         self._home = self._epoch / str(key.row)
         self._steps: dict[str, Step] = {}
+        self._announced = asyncio.Semaphore(0)
 
     async def _start(self, door: Door, session: str | None) -> str:
         kind = self.kind
@@ -65,7 +63,6 @@ class HarnessAgent(Program[Harness]):
             initialize_timeout_seconds=START_SECONDS,
             request_timeout_seconds=START_SECONDS,
         )
-        self._client = harness.client
         self._launch(harness, [self._prepare(door), *kind.patches])
         try:
             self._session: Session = await threads.in_thread(lambda: _open(harness, session))
@@ -82,7 +79,7 @@ class HarnessAgent(Program[Harness]):
         server: dict[str, Any] = {"serverName": NAME, "transport": "stdio", "command": door.command[0]}
         server |= {"args": door.command[1:], "env": door.env, "failOnStartupError": True, "toolCallTimeoutMs": _DAY_MS}
         rows: list[Any] = [{"id": row, "disabled": True} for row in _OFF]
-        rows.append({"insert": [{"id": NAME, "name": "@deepseek-ai/dsh-mcp-client", "config": server}]})
+        rows.append({"insert": [{"id": NAME, "name": "@deepseek-ai/dsh-mcp-client", "config": server}, _CHECKPOINTS]})
         write_atomically(self._home / "room.patch.yml", json.dumps(rows, ensure_ascii=False).encode())
         return self._home / "room.patch.yml"
 
@@ -102,6 +99,7 @@ class HarnessAgent(Program[Harness]):
 
     async def _converse(self, text: str) -> None:
         loop, session = asyncio.get_running_loop(), self._session
+        self._announced = asyncio.Semaphore(0)
 
         def follow(notification: Notification) -> None:
             loop.call_soon_threadsafe(self._note, session, notification.payload)
@@ -114,6 +112,12 @@ class HarnessAgent(Program[Harness]):
         if result.finish_reason != "completed":
             raise _halt_for(result)
 
+    async def call(self, name: str, arguments: dict[str, Any]) -> Reply:
+        """A call can overtake the words before it, which come through the SDK's threads, so it waits for them."""
+        with suppress(TimeoutError):  # A plugin that a patch turned on may call without announcing it.
+            await asyncio.wait_for(self._announced.acquire(), _ANNOUNCEMENT_SECONDS)
+        return await super().call(name, arguments)
+
     def _note(self, session: Session, payload: dict[str, Any]) -> None:
         if session is self._session and self._alive:
             own = payload.get("event") if payload.get("sessionId") == session.id else None
@@ -122,8 +126,10 @@ class HarnessAgent(Program[Harness]):
     def _event_of(self, event: dict[str, Any]) -> Event:
         kind, data = event.get("type"), event.get("data", {})
         if kind == "assistant/message":
-            return Said(_text_in(data["message"]["content"]))
-        if kind == "tool/call" and not data["name"].startswith(f"mcp__{NAME}__"):
+            return Said(_text_in(data["message"]["content"]), whole=True)
+        if kind == "tool/call" and data["name"].startswith(f"mcp__{NAME}__"):
+            self._announced.release()
+        elif kind == "tool/call":
             step = self._steps[data["callId"]] = Step(data["callId"], data["name"], {"input": data["arguments"]})
             return Began(step)
         if kind == "tool/result" and data["message"]["toolCallId"] in self._steps:
@@ -133,24 +139,7 @@ class HarnessAgent(Program[Harness]):
 
     async def _cancel(self) -> None:
         """The SDK cannot cancel. The next process resumes the conversation, and repairs its last turn."""
-        await self._save()
         await self._kill()
-
-    async def close(self) -> None:
-        try:
-            await self._save()
-        finally:
-            await super().close()
-
-    async def _save(self) -> None:
-        """It writes its conversation a moment after each turn, so a kill alone could lose the latest ones."""
-        if self._alive:
-            self._ready = False
-            shut_down = partial(
-                self._client.request, "shutdown", None, response_model=_Nothing, timeout_seconds=_SAVE_SECONDS
-            )
-            with suppress(HarnessError, OSError, ValueError):
-                await threads.in_thread(shut_down)
 
     async def _kill(self) -> None:
         process = self._process

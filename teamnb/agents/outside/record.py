@@ -63,17 +63,20 @@ class Record:
         entries, self._unheard = self._unheard, []
         return [_in_words(each) for each in entries if "session" not in each.data]
 
-    def recap(self, earlier_tasks: bool) -> list[str]:
+    def recap(self, earlier_tasks: bool, last_answer: bool) -> list[str]:
         """What an agent that may have lost its memory needs before the news: the task, and the latest steps."""
         task, unheard = self._needs.claim.task.id, {each.id for each in self._unheard}
         past = [each for each in self._history.entries if each.id not in unheard and "session" not in each.data]
         opening = [each for each in past if each.task == task and each.data.get("opening")]
+        answers = [each for each in past if each.role == "assistant" and each.text][-1:] if last_answer else []
         lines: list[str] = []
         size = 0
         for entry in reversed(past):
-            if size < _RECAP and entry.text and entry not in opening and (earlier_tasks or entry.task == task):
+            wanted = earlier_tasks or entry.task == task or entry in answers
+            if size < _RECAP and entry.text and entry not in opening and wanted:
                 label = _LABELS.get(entry.role) or f"Your call {entry.data['tool']} ended"
-                lines.append(f"{label}: {excerpt(entry.text, _RECAP // 2 if entry.task == task else _RECAP // 10)}")
+                share = 2 if entry.task == task or entry in answers else 10
+                lines.append(f"{label}: {excerpt(entry.text, _RECAP // share)}")
                 size += len(lines[-1])
         steps = "\n\n".join(["[Your earlier work here]", *reversed(lines), "[Now]"])
         return [steps] * bool(lines) + [f"Back to this:\n{text_of(each)}" for each in opening]

@@ -98,7 +98,9 @@ class Work:
         agent, task = self._agent, self._claim.task.id
         instructions = agent.briefing(self._claim.member, self.needs.situation.leader)
         parts = [instructions] * (instructions != agent.instructions)
-        parts += self._record.recap(earlier_tasks=forgetful) if agent.task != task else []
+        if agent.task != task:
+            restarted = agent.instructions is None
+            parts += self._record.recap(forgetful, last_answer=restarted and agent.loses_last_answer)
         parts += self._record.news() or ["Go on with the task."]
         agent.task, agent.instructions = task, instructions
         agent.prompt("\n\n".join(parts))
@@ -119,8 +121,10 @@ class Work:
     async def _follow(self, event: Event) -> Ending | None:
         steps = self._agent.steps
         match event:
-            case Said(text):
+            case Said(text, whole):
                 self._record.hear(text)
+                if whole:
+                    self._record.flush()
             case Began(step) if step.id not in steps:
                 steps[step.id] = self._record.began(step)
             case Returned(step):
