@@ -14,7 +14,7 @@ from rigs.members import echo
 import teamnb
 from teamnb import Budget, TeamError
 from teamnb.mcp.http import token_for
-from teamnb.store import migrations
+from teamnb.store import checking, migrations
 
 
 def fill(hub, count=3):
@@ -124,6 +124,25 @@ def test_a_store_that_cannot_be_used_is_refused_by_name_and_untouched(database, 
     with pytest.raises(TeamError, match=rf"teamnb\.db.*{message}"):
         teamnb.Hub(home)
     assert database.read_bytes() == before
+
+
+def test_damage_from_while_the_hub_was_open_is_refused_at_the_next_opening(database, home):
+    with teamnb.Hub(home):
+        _overwritten_in_the_middle(database)
+    with pytest.raises(TeamError, match=r"teamnb\.db.*damaged"):
+        teamnb.Hub(home)
+
+
+def test_a_store_is_checked_once_for_each_change(database, home, monkeypatch):
+    checks, version_of = [], checking.version_of
+    monkeypatch.setattr(checking, "version_of", lambda *given: checks.append(1) or version_of(*given))
+    with teamnb.Hub(home) as hub:
+        assert len(hub.room("Lab").frames.tasks())
+    assert not checks
+    with teamnb.Hub(home) as hub:
+        hub.room("Another")
+    teamnb.Hub(home).close()
+    assert checks == [1]
 
 
 def test_an_older_store_is_migrated_whole_or_not_at_all(database, home, tmp_path):

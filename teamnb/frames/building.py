@@ -92,7 +92,7 @@ _MAKERS: dict[ColumnType, Callable[[Cells], Any]] = {
     "duration": lambda cells: _microseconds(cells).view("m8[us]"),
     "text": lambda cells: pd.array(cells, dtype="string"),
     "word": words,
-    "list": lambda cells: objects(_load_all(each or "[]" for each in cells)),
+    "list": lambda cells: objects(_load_all([each or "[]" for each in cells.tolist()])),
     "value": lambda cells: objects(map(decoded, cells)),
     "json": lambda cells: objects(map(parsed, cells)),
 }

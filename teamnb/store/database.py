@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -12,16 +12,14 @@ from weakref import WeakSet
 from teamnb.domain.errors import SetupError, StoreError
 from teamnb.domain.records import Actor, Holder
 from teamnb.domain.settings import Settings
-from teamnb.store import faults, locks
+from teamnb.store import checking, faults, locks
 from teamnb.store import home as folder
-from teamnb.store.migrations import SCRIPTS, migrate, version_of
+from teamnb.store.migrations import SCRIPTS, migrate
 from teamnb.store.transaction import Tx
 
 R = TypeVar("R")
 
 _CACHED_TABLES = ("rooms", "members", "agents", "holds")
-# Checking takes time in proportion to size. In a larger store, damage is found by the query that meets it.
-_LARGEST_CHECKED = 16 * 2**20
 # For `AS MATERIALIZED`.
 _OLDEST_SQLITE = (3, 35)
 _open: "WeakSet[Store]" = WeakSet()
@@ -84,19 +82,8 @@ class Store:
             cached_statements=512,
         )
 
-    def _inspect(self) -> int:
-        """The store's format, found without changing a file that may be refused."""
-        # A writing connection would fold a leftover log into the file, and a reading one would create a log.
-        with closing(self._connect("ro" if Path(f"{self.path}-wal").exists() else "rw")) as connection:
-            version = version_of(connection, self.path)
-            if self.path.stat().st_size <= _LARGEST_CHECKED:
-                (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-                if finding != "ok":
-                    raise StoreError(f"{self.path}: {finding.splitlines()[-1]}. {faults.DAMAGED}")
-            return version
-
     def _open_writer(self) -> sqlite3.Connection:
-        version, connection = self._inspect(), self._connect("rw")
+        version, connection = checking.inspect(self.path, self._connect), self._connect("rw")
         try:
             local = folder.on_local_disk(self.home)
             # A commit writes whole pages, so they are half the usual size. A checkpoint still comes every 4 MB.
@@ -226,3 +213,4 @@ class Store:
             with self._turn:
                 locks.take(self._turn)
                 self._writer.close()
+                checking.vouch_for(self.path, self._file, self._connect)

@@ -14,10 +14,10 @@ import psutil
 from teamnb.domain.errors import DiskError, StoreError
 from teamnb.store import locks
 
-DATABASE = "teamnb.db"
+DATABASE, CHECKED = "teamnb.db", "teamnb.db-checked"
 _OURS = {
     ".gitignore", "write.lock", "holders", "workspaces", "attachments", "certificates", "joined", "harness",
-    "mcp-*.token", DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", f"{DATABASE}-journal",
+    "mcp-*.token", DATABASE, CHECKED, f"{DATABASE}-wal", f"{DATABASE}-shm", f"{DATABASE}-journal",
 }  # fmt: skip
 
 # SQLite's write-ahead log needs memory shared by all its users, which only a local disk gives.
@@ -101,7 +101,8 @@ def write_atomically(target: Path, content: bytes | Iterable[bytes]) -> None:
 
 
 def on_local_disk(home: Path) -> bool:
-    mounts = [each for each in psutil.disk_partitions(all=True) if home.is_relative_to(each.mountpoint)]
+    above = {str(each) for each in (home, *home.parents)}
+    mounts = [each for each in psutil.disk_partitions(all=True) if each.mountpoint in above]
     # Of two mounts at one point, the later one is the visible one.
     nearest = max(reversed(mounts), key=lambda each: len(each.mountpoint), default=None)
     return nearest is not None and nearest.fstype.lower() in _LOCAL_DISKS and "remote" not in nearest.opts
