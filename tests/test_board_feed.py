@@ -6,11 +6,13 @@ import threading
 import pandas
 import pytest
 from rigs.boards import HOSTILE, Viewer, add_publisher, add_waiter, echo, halting_model, publish
+from rigs.processes import until
 from rigs.replies import error
 
 import teamnb
+from teamnb.api.lookup import passive_hub
 from teamnb.board import display, markdown, snapshot_of
-from teamnb.domain import secrets, values
+from teamnb.domain import secrets, spelling, values
 from teamnb.testing import ScriptedModel, call, report
 
 KEY = "sk-board-0123456789abcdef"
@@ -85,6 +87,21 @@ def test_a_rate_limit_shows_as_waiting_for_the_provider(room, provider, model):
     viewer = Viewer(room, "roster")
     room.say("Hello")
     assert viewer.until(lambda: (viewer.member("ada")["activity"] or {}).get("step") == "provider")
+
+
+def test_the_board_and_the_status_agree_that_a_dead_processs_member_is_offline(home, scripts):
+    script = scripts.start(
+        "import teamnb, threading\n"
+        "room = teamnb.Hub(lease=1).room('Lab')\n"
+        "room.add('ada', run=lambda turn: (print('began', flush=True), threading.Event().wait()))\n"
+        "room.assign('Work', to='ada').wait()"
+    )
+    script.wait_for("began")
+    script.kill()
+    with passive_hub(home) as hub:
+        room = hub.room("Lab")
+        until(lambda: Viewer(room).member("ada")["presence"] == "offline")
+        assert [each.state for each in room.status().members if each.name == "ada"] == ["offline"]
 
 
 def test_a_member_whose_code_nobody_holds_is_offline(home):
@@ -269,13 +286,19 @@ def test_values_show_as_tables_pictures_or_text():
 
 def test_arguments_hide_nothing_from_whoever_approves_them():
     given = {"path": "safe\u202etxt.exe", "blank": " ", "count": 2**70, "code": "a\n  b"}
-    assert dict(display.arguments(json.dumps(given))) == {
+    assert dict(spelling.arguments(json.dumps(given))) == {
         "path": "safe\\u202etxt.exe",
         "blank": '" "',
         "count": str(2**70),
         "code": "a\n  b",
     }
-    assert display.arguments("{broken") == [("as sent", "{broken")]
+    given = {"code": "# harmless\rrun()", "number": "7", "one\ntwo": 7}
+    assert spelling.arguments(json.dumps(given)) == [
+        ("code", "# harmless\\r\nrun()"),
+        ("number", '"7"'),
+        ("one\\ntwo", "7"),
+    ]
+    assert spelling.arguments("{broken") == [("as sent", "{broken")]
 
 
 def test_a_snapshot_keeps_what_was_written_as_text(room):

@@ -1,7 +1,9 @@
 """`run_python`, with real kernels."""
 
+import html
 import os
 import stat
+import textwrap
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +12,7 @@ from rigs.processes import until
 from rigs.tooling import Driver, is_running, recorded
 
 import teamnb
+from teamnb.board import snapshot_of
 from teamnb.testing import ScriptedModel, call, report
 
 SALES = pd.DataFrame({"shop": ["a", "b", "a"], "sold": [1, 2, 3], "day": pd.date_range("2026-01-01", periods=3)})
@@ -167,6 +170,36 @@ def test_the_kernel_is_private_and_has_no_secrets(analyst, monkeypatch, capfd):
     assert Path(connection).parent.stat().st_mode & 0o777 == 0o700
     assert "5" in imported
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_call_that_never_ran_is_not_said_to_have_left_variables(room):
+    analyst = Driver(room)
+    task = analyst.start(call("run_python", wrong=1), python("x = 1"), python("print(2)"))
+    for decide in ("deny", "approve"):
+        assert task.wait().reason == "needs_you"
+        getattr(room.requests()[0], decide)()
+    assert task.wait()
+    assert analyst.told[-1].strip() == "2"
+
+
+def test_code_that_awaits_approval_is_shown_as_code(room):
+    code = 'for name in ["<b>", "c:\\temp"]:\n    print(name)'
+    outcome = Driver(room).start(python(code)).wait()
+    (request,) = room.requests()
+    block = "  code:\n" + textwrap.indent(code, " " * 6)
+    assert (
+        repr(request) == f"<Request {request.id}, open approval: worker's call to run_python needs approval.>\n{block}"
+    )
+    assert repr(outcome).endswith(f"needs approval. (see room.requests())\n{block}")
+    assert room.command("/team-status").endswith(block)
+    assert f"<pre>{html.escape(block)}</pre>" in snapshot_of(room)
+
+
+def test_a_request_shows_all_of_a_long_call(room):
+    lines = [f"x{number} = {number}" for number in range(1000)]
+    outcome = Driver(room).start(python("\n".join(lines))).wait()
+    assert "characters left out" in outcome.message
+    assert [line.strip() for line in repr(room.requests()[0]).split("\n")[2:]] == lines
 
 
 def test_slow_code_is_interrupted_then_killed(hub, analyst):

@@ -10,7 +10,7 @@ from teamnb.domain import values
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import Claim
 from teamnb.domain.tags import TAG
-from teamnb.operations import toolcalls
+from teamnb.operations import kernels, toolcalls
 from teamnb.operations.channel import Channel
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ async def invoke(needs: "Needs", arguments: dict[str, Any]) -> "Shown":
     async with kernel.turn:
         if not kernel.alive:
             await kernel.start()
-            if _may_have_run_code(needs):
+            if needs.stage.channel_for(claim).call(kernels.code_has_run):
                 notes.append("[This is a new kernel: the variables of earlier calls are gone.]")
         if claim.task.kind == "task" and kernel.task != claim.task.id:
             kernel.load(claim.task.id, claim.inputs, _input_names(claim), claim.results)
@@ -58,10 +58,6 @@ async def _kernel(needs: "Needs") -> "Kernel":
         if isinstance(child, Kernel) and name != setup:
             contexts.release(needs.context, name)
     return await contexts.child(needs, setup, lambda: Kernel(*setup))
-
-
-def _may_have_run_code(needs: "Needs") -> bool:
-    return any(each.role == "summary" or each.data.get("tool") == _TOOL for each in needs.context.history.entries)
 
 
 def _input_names(claim: Claim) -> list[str]:

@@ -10,10 +10,13 @@ from teamnb.api.outcome import Outcome
 from teamnb.api.seat import Seat
 from teamnb.api.showing import never_failing
 from teamnb.api.waiting import Waiter
+from teamnb.domain import spelling
 from teamnb.domain.errors import InvalidError, TeamError
 from teamnb.domain.previews import excerpt
 from teamnb.operations import requests
 from teamnb.operations.requests import RequestRow
+
+_LONGEST_CALL = 50_000
 
 
 class Request:
@@ -29,7 +32,7 @@ class Request:
     """
 
     def __init__(self, seat: Seat, row: RequestRow) -> None:
-        self._seat = seat
+        self._seat, self._row = seat, row
         self.id, self.kind, self.text = row.id, row.kind, row.text
         self.asker, self.to, self.tool = row.asker, row.to, row.tool
         self.arguments: dict[str, Any] | None = None
@@ -94,4 +97,8 @@ class Request:
     @never_failing
     def __repr__(self) -> str:
         between = f" from {self.asker} to {self.to}" if self.to else ""
-        return f"<Request {self.id}, {self.state} {self.kind}{between}: {excerpt(self.text, 2000)}>"
+        start = f"<Request {self.id}, {self.state} {self.kind}{between}:"
+        if not (self.tool and self._row.task):
+            return f"{start} {excerpt(self.text, 2000)}>"
+        headline = self.text.partition("\n")[0]
+        return spelling.with_arguments(f"{start} {headline}>", self._row.arguments, _LONGEST_CALL)

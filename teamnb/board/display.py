@@ -1,9 +1,8 @@
-"""Stored values and tool arguments as safe HTML: prose, tables, pictures, and JSON for the rest."""
+"""Stored values as safe HTML: prose, tables, pictures, and JSON for the rest."""
 
 import functools
 import json
 import re
-import unicodedata
 from collections.abc import Callable
 from html import escape
 from typing import Any, ParamSpec
@@ -112,28 +111,3 @@ def _table(node: dict[str, Any]) -> str:
 def _cell(value: object) -> str:
     text = f"{value:.10g}" if isinstance(value, float) else str(value)
     return escape(text if len(text) <= _CELL else text[:_CELL] + "…")
-
-
-def arguments(text: str | None) -> list[tuple[str, str]]:
-    """Each argument's name and whole value, as text for a person who has to judge the call."""
-    try:
-        given = json.loads(text or "{}")
-    except (ValueError, RecursionError):
-        given = None
-    if not isinstance(given, dict):
-        return [("as sent", _visible(text or ""))] if (text or "").strip() else []
-    return [(_visible(name), _visible(_spelt(value))) for name, value in given.items()]
-
-
-def _spelt(value: object) -> str:
-    if isinstance(value, str) and (value.strip() == value != "" or "\n" in value.strip()):
-        return value
-    line = json.dumps(value, ensure_ascii=False)
-    return line if len(line) <= 80 else json.dumps(value, indent=2, ensure_ascii=False)
-
-
-def _visible(text: str) -> str:
-    """Spell out characters that draw nothing or reorder their neighbours, so that what is read is what would run."""
-    if text.replace("\n", "").isprintable():
-        return text
-    return "".join(c if c in "\n\t" or unicodedata.category(c)[0] != "C" else ascii(c)[1:-1] for c in text)

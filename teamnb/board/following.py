@@ -3,9 +3,10 @@
 import time
 from typing import TYPE_CHECKING, Any
 
-from teamnb.board import display, lines
+from teamnb.board import lines
 from teamnb.board.lines import Json
 from teamnb.board.pace import Section, prompt_pace
+from teamnb.domain import spelling
 from teamnb.domain.records import plain
 from teamnb.domain.states import TOOL_FINISHED
 from teamnb.operations import feed, feed_chat, feed_members, feed_tasks, rooms
@@ -131,7 +132,7 @@ class RoomFollower:
     def _requests(self) -> dict[str, Any]:
         found = self._call(feed.feed_requests, _REQUESTS)
         cards = [
-            row._asdict() | {"arguments": display.arguments(row.arguments), "mine": row.id in found.mine}
+            row._asdict() | {"arguments": spelling.arguments(row.arguments), "mine": row.id in found.mine}
             for row in found.rows
         ]
         return {"cards": cards, "count": found.size}

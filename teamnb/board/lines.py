@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from teamnb.board import display, markdown
-from teamnb.domain import secrets
+from teamnb.domain import secrets, spelling
 from teamnb.domain.previews import excerpt
 from teamnb.operations.feed_chat import Line, LinePage
 
@@ -35,7 +35,7 @@ def shown(line: Line, limit: int = BRIEF) -> Json:
 
 
 def _tool(line: Line, limit: int) -> Json:
-    given = display.arguments(line.facts["arguments"])
+    given = spelling.arguments(line.facts["arguments"])
     return {
         "arguments": [(name, excerpt(value, limit)) for name, value in given],
         "text": excerpt(line.text, limit),

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
+from teamnb.board.display import preformatted
 from teamnb.board.lines import Json
+from teamnb.domain.previews import excerpt
 
 _TASKS, _LINES, _EVENTS, _ROOMS = 20, 8, 20, 50
 _LEFT = 'style="text-align:left"'
@@ -63,9 +65,7 @@ def _room(picture: Json, sections: Json) -> str:
     if "lines" in picture:
         spoken = [line for line in picture["lines"] if line["kind"] in ("message", "failure")]
         html += "".join(_line(line, names) for line in spoken[-_LINES:])
-        html += "".join(
-            f"<p><b>Waiting:</b> {escape(each['text'][:500])}</p>" for each in sections["requests"]["cards"]
-        )
+        html += "".join(_request(each["text"]) for each in sections["requests"]["cards"])
     if part == "timeline":
         html += _events(json.loads(picture["events"])[-_EVENTS:], names)
     return html
@@ -115,6 +115,11 @@ def _line(line: Json, names: dict[int, str]) -> str:
     if line["kind"] == "failure":
         return f"<p><b>{who}</b> failed: <code>{escape(line['text'][:500])}</code></p>"
     return f"<p><b>{who}</b>{_voice(line)}</p><blockquote>{line['html']}</blockquote>"
+
+
+def _request(text: str) -> str:
+    first, _, rest = excerpt(text, 3000).partition("\n")
+    return f"<p><b>Waiting:</b> {escape(first)}</p>" + (rest and preformatted(rest))
 
 
 def _events(events: list[list[Any]], names: dict[int, str]) -> str:

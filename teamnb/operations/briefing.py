@@ -4,30 +4,14 @@ import json
 
 from teamnb.domain.previews import excerpt, preview
 from teamnb.domain.records import MemberRow, TaskRow
-from teamnb.domain.states import OPEN, PRESENT, TaskState
-from teamnb.operations import messages, rows, tasks
+from teamnb.domain.states import OPEN, TaskState
+from teamnb.operations import messages, presence, rows, tasks
 from teamnb.operations.clauses import IS_OPEN, NEWEST
 from teamnb.operations.transitions import blockers_of_each
 from teamnb.store.transaction import Tx
 
 _MEMBERS_SHOWN = 40
 NEWS = "News of the tasks you assigned:"
-
-
-def presence(tx: Tx, member: MemberRow) -> str:
-    """An agent is working, waiting, offline or idle. A person is waiting while a question to them is open."""
-    if member.state not in PRESENT:
-        return member.state
-    if member.agent is None:
-        asked = "SELECT 1 FROM requests WHERE room = ? AND state = 'open' AND addressee = ?"
-        return "waiting" if tx.one(asked, member.room, member.id) else member.state
-    has = "SELECT 1 FROM tasks WHERE room = ? AND state = ? AND member = ?"
-    if tx.one(has, member.room, "running", member.id):
-        return "working"
-    if not tx.holder.can_run(member) and not tx.one("SELECT 1 FROM holds WHERE member = ?", member.id):
-        return "offline"
-    waits = any(tx.one(has, member.room, state, member.id) for state in ("queued", "waiting"))
-    return "waiting" if waits else "idle"
 
 
 def digest(tx: Tx) -> str:
@@ -59,7 +43,7 @@ def _introduce(tx: Tx, member: MemberRow, leader: int | None) -> str:
     elif member.spec is None:
         facts.append("a person")
     else:
-        facts += [presence(tx, member), excerpt(member.spec.description, 200)]
+        facts += [presence.of(tx, member), excerpt(member.spec.description, 200)]
         if leader == tx.actor.member and member.spec.tools:
             facts.append(f"tools: {' '.join(member.spec.tools[:12])}")
     return f"{member.name} ({', '.join(filter(None, facts))})"

@@ -9,7 +9,7 @@ from teamnb.domain import replays, secrets
 from teamnb.domain.errors import NotFoundError
 from teamnb.domain.names import one_of
 from teamnb.domain.records import Actor, ModelSpec
-from teamnb.operations import briefing, rows
+from teamnb.operations import presence, rows
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.table_columns import TABLES
 from teamnb.operations.table_filters import hidden_agents, inside
@@ -82,7 +82,7 @@ def copy_extent(tx: Tx) -> Extent:
         json.dumps(rooms),
     )
     last = max(tx.value("SELECT max(id) FROM events WHERE room = ?", room) or 0 for room in rooms)
-    return Extent(rooms, last, [each.id for each in agents if briefing.presence(tx, each) != "offline"], outsiders)
+    return Extent(rooms, last, [each.id for each in agents if presence.of(tx, each) != "offline"], outsiders)
 
 
 def visible(tx: Tx, table: str) -> tuple[dict[str, str], str]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from teamnb.domain.records import MemberRow
 from teamnb.domain.replays import portable
-from teamnb.operations import agents, rows
+from teamnb.operations import agents, presence, rows
 from teamnb.operations.declare import Access, may_see_inside, operation
 from teamnb.operations.feed import SCRIPTED, at_once
 from teamnb.store.transaction import Tx
@@ -76,9 +76,9 @@ _WAITING = f"""
         (SELECT id FROM tasks WHERE room = ?1 AND state = 'queued' AND member = m.id LIMIT 1),
         (SELECT id FROM tasks WHERE room = ?1 AND state = 'waiting' AND member = m.id LIMIT 1))
     WHERE m.room = ?1"""
-_STANDING = """
+_STANDING = f"""
     SELECT id, (SELECT count(*) FROM tasks WHERE room = ?1 AND state = 'queued' AND member = m.id),
-        EXISTS (SELECT 1 FROM holds JOIN holders h ON h.id = holder WHERE member = m.id AND expires > ?2)
+        {presence.IS_HELD}
     FROM members m WHERE room = ?1 ORDER BY id"""
 
 
@@ -90,7 +90,7 @@ def feed_members(tx: Tx) -> list[MemberCard]:
     waiting = {row[0]: Activity(*row[1:]) for row in at_once(tx, 6, _WAITING, here)}
     return [
         _card(tx, rows.member(tx, id), queued, bool(held), running.get(id), waiting.get(id))
-        for id, queued, held in at_once(tx, 3, _STANDING, here, tx.now)
+        for id, queued, held in at_once(tx, 3, _STANDING, here, tx.now, tx.holder.id)
     ]
 
 
@@ -101,12 +101,8 @@ def _card(
     if spec is None:
         return card
     inside = may_see_inside(tx, member)
-    if not held and (running or not tx.holder.can_run(member)):
-        presence = "offline"
-    else:
-        presence = "working" if running else "waiting" if waiting else "idle"
     return card._replace(
-        presence=presence,
+        presence=presence.of_agent(tx, member, held, bool(running), bool(waiting)),
         model=portable(spec.model.name) if spec.model else None,
         scripted=spec.model is not None and spec.model.name == SCRIPTED,
         permission=spec.permission,

@@ -3,7 +3,8 @@
 import json
 from typing import Any, NamedTuple
 
-from teamnb.operations import briefing, requests, rows
+from teamnb.domain.previews import excerpt
+from teamnb.operations import presence, requests, rows
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.requests import RequestRow
 from teamnb.operations.table_columns import EVENT_DATA
@@ -38,7 +39,7 @@ class Status(NamedTuple):
             "Members: " + ", ".join(f"{name} ({role}, {state})" for name, role, state in self.members),
             "Tasks: " + (", ".join(f"{count:,} {state}" for state, count in self.tasks.items()) or "none"),
             *(
-                f"Request {each.id} ({each.kind}{f' to {each.to}' if each.to else ''}): {each.text[:300]}"
+                f"Request {each.id} ({each.kind}{f' to {each.to}' if each.to else ''}): {excerpt(each.text, 600)}"
                 for each in self.requests[:20]
             ),
         ]
@@ -87,7 +88,7 @@ def status_read(tx: Tx) -> Status:
         pausing and pausing.pause_reason,
         room.goal,
         room.goal_state,
-        [Presence(each.name, each.role, briefing.presence(tx, each)) for each in rows.members(tx)]
+        [Presence(each.name, each.role, presence.of(tx, each)) for each in rows.members(tx)]
         + list(map(Presence._make, pending)),
         dict(tx.all("SELECT state, count(*) FROM tasks WHERE room = ? AND kind = 'task' GROUP BY state", room.id)),
         requests.request_list(tx),

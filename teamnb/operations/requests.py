@@ -2,13 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from teamnb.domain import values
+from teamnb.domain import spelling, values
 from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
 from teamnb.domain.records import MemberRow, TaskRow
 from teamnb.operations import decisions, inbox, rows
 from teamnb.operations.declare import Access, allowed, is_at_home, is_for_the_owner, operation
 from teamnb.operations.transitions import move
 from teamnb.store.transaction import Tx, to_json
+
+# The characters of a call's arguments that its request's text holds.
+_ARGUMENTS_SHOWN = 2000
 
 
 class RequestRow(NamedTuple):
@@ -32,6 +35,9 @@ _SELECT = (
 
 
 def open_request(tx: Tx, kind: str, text: str, task: int | None = None, **columns: Any) -> int:
+    """The text of a request for a tool call is one line, and then the call's arguments."""
+    if task and columns.get("tool"):
+        text = spelling.with_arguments(text, columns["arguments"], _ARGUMENTS_SHOWN)
     id = tx.emit("request_opened", tx.actor.room, task, data={"kind": kind, "tool": columns.get("tool")})
     row = {"room": tx.actor.room, "kind": kind, "asker": tx.actor.member, "task": task, "text": text, **columns}
     return tx.insert("requests", id=id, state="open", created=tx.now, **row)

@@ -160,7 +160,8 @@ def _verdict(tx: Tx, unfinished: list[TaskRow], questions: bool = False) -> Verd
 
 def _request(tx: Tx, room: int, request: int) -> str:
     where = "" if room == tx.actor.room else f" of {rows.room(tx, room).name!r}"
-    return f"{excerpt(requests.text_as_shown(tx, room, request), 300)} (see room.requests(){where})"
+    first, *rest = excerpt(requests.text_as_shown(tx, room, request), 3000).split("\n")
+    return "\n".join([f"{first} (see room.requests(){where})", *rest])
 
 
 def _offline(tx: Tx, member: int) -> str:

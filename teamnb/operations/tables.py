@@ -9,7 +9,7 @@ from teamnb.domain import replays
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.names import one_of
 from teamnb.domain.records import TaskRow
-from teamnb.operations import briefing, rows, tasks
+from teamnb.operations import presence, rows, tasks
 from teamnb.operations.declare import Access, may_see_inside, operation
 from teamnb.operations.table_columns import ROOM, TABLES, Column
 from teamnb.operations.table_filters import AMONG, Selection, conditions, inside
@@ -87,7 +87,7 @@ def page_of(tx: Tx, columns: tuple[Column, ...], found: list[tuple[Any, ...]]) -
 def _member_facts(tx: Tx, found: list[Any]) -> dict[int, dict[str, Any]]:
     facts: dict[int, dict[str, Any]] = {}
     for member in (rows.member(tx, row[0]) for row in found):
-        facts[member.id] = {"state": briefing.presence(tx, member), "kind": "person"}
+        facts[member.id] = {"state": presence.of(tx, member), "kind": "person"}
         if spec := member.spec:
             is_inside = may_see_inside(tx, member)
             facts[member.id] |= {

@@ -10,7 +10,7 @@ from teamnb.domain.errors import ConflictError, InvalidError, LimitError, NotAll
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import Actor, AgentSpec, ModelSpec
 from teamnb.domain.states import PERMISSIONS
-from teamnb.operations import agents, assigning, briefing, members, rooms, rows
+from teamnb.operations import agents, assigning, briefing, members, presence, rooms, rows
 from teamnb.operations.assigning import Draft
 from teamnb.operations.clauses import IS_CLOSED, NEWEST
 from teamnb.operations.declare import Access, operation, require_at_home
@@ -140,7 +140,7 @@ def room_read(tx: Tx) -> str:
 
 @operation(Access.READ, writes=False)
 def member_presence(tx: Tx, member: int) -> str:
-    return briefing.presence(tx, members.member_read(tx, member))
+    return presence.of(tx, members.member_read(tx, member))
 
 
 @operation(Access.READ, writes=False)

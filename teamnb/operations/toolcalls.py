@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from teamnb.domain import names, values
 from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
-from teamnb.domain.previews import excerpt, preview
+from teamnb.domain.previews import preview
 from teamnb.domain.records import Actor, Ending, RunRow, ToolCallRow, plain
 from teamnb.domain.states import TOOL_FINISHED, ToolState
 from teamnb.operations import calls, contexts, messages, reports, requests, rows, runs, tools, vetting
@@ -54,7 +54,7 @@ def tool_begin(tx: Tx, call: int, gate: Gate) -> str | None:
         return "request"
     if stop := calls.hold_up(tx):
         return stop
-    who = f"{rows.caller(tx).name}'s call {row.tool}({excerpt(row.arguments, 2000)})"
+    who = f"{rows.caller(tx).name}'s call to {row.tool}"
     if row.state == "interrupted" and not gate.repeatable:
         kind, text = (
             "approval",

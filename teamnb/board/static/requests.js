@@ -23,10 +23,12 @@ export function requests(view) {
 }
 
 function card(view, request) {
-  const { id, kind, tool, text } = request;
-  // For a plain call, the text only repeats the title and the arguments.
-  const repeats = tool && text.endsWith(") needs approval.");
-  const titled = kind === "question" || (tool && request.task);
+  const { id, kind, tool } = request;
+  const isCall = tool && request.task;
+  // After its first line, a call's text has the arguments. For a plain call, that line only repeats the title.
+  const text = isCall ? request.text.split("\n")[0] : request.text;
+  const repeats = isCall && text.endsWith(" needs approval.");
+  const titled = kind === "question" || isCall;
   return h(
     "article.tnb-request.tnb-warn",
     { key: id, "data-kind": kind },

@@ -1,0 +1,57 @@
+"""A tool call's arguments as text for a person who has to judge the call: what is read is what would run."""
+
+import json
+import re
+
+from teamnb.domain.previews import excerpt
+
+_LONE_RETURN = re.compile(r"\r(?!\n)")
+
+
+def arguments(stored: str | None) -> list[tuple[str, str]]:
+    """Each argument's name and whole value."""
+    given = _parsed(stored or "{}")
+    if not isinstance(given, dict):
+        return [("as sent", _visible(stored))] if stored and stored.strip() else []
+    return [(one_line(name), _visible(_spelt(value))) for name, value in given.items()]
+
+
+def with_arguments(headline: str, stored: str | None, limit: int) -> str:
+    """A line, and under it at most `limit` characters of arguments. They are indented, so none can pass for more."""
+    pairs = (
+        f"{name}:" + f"\n{value}".replace("\n", "\n    ") if "\n" in value else f"{name}: {value}"
+        for name, value in arguments(stored)
+    )
+    listed = excerpt("\n".join(pairs), limit)
+    return one_line(headline) + f"\n{listed}".replace("\n", "\n  ") * bool(listed)
+
+
+def one_line(text: str) -> str:
+    return _visible(text).replace("\n", "\\n")
+
+
+def _parsed(text: str) -> object:
+    """The text itself, if it is not JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _spelt(value: object) -> str:
+    """A string is quoted only if it would otherwise read as another value, as "7" or " " would."""
+    if isinstance(value, str) and (value.strip() == value != "" or "\n" in value.strip()):
+        read = _parsed(value)
+        if read is value or "\n" in value:
+            return value
+    line = json.dumps(value, ensure_ascii=False)
+    return line if len(line) <= 80 else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _visible(text: str) -> str:
+    """Spell out characters that draw nothing or reorder their neighbours."""
+    if text.replace("\n", "").isprintable():
+        return text
+    # Python ends a line at a carriage return, so code after one must not look like the rest of a comment.
+    broken = _LONE_RETURN.sub("\r\n", text)
+    return "".join(c if c in "\n\t" or c.isprintable() else ascii(c)[1:-1] for c in broken)
