@@ -79,6 +79,7 @@ class Cluster:
 
     def freeze(self, pid):
         self.workers[pid].send_signal(signal.SIGSTOP)
+        os.waitpid(pid, os.WUNTRACED)  # Its threads run on for a moment after the signal is sent.
 
     def thaw(self, pid):
         self.workers[pid].send_signal(signal.SIGCONT)
