@@ -1,6 +1,7 @@
 """Fixtures for every test. Rigs are imported where they are used, so a quick test loads no browser."""
 
 import os
+import signal
 
 import pytest
 from rigs import invariants
@@ -8,6 +9,9 @@ from rigs.processes import Scripts, is_personal
 from rigs.provider import Provider
 
 import teamnb
+
+# A shell starts a background job with SIGINT ignored, and the tests of interrupts would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
@@ -119,3 +123,18 @@ def parties(hub, room, tmp_path):
 
     with Parties(hub, room, tmp_path) as parties:
         yield parties
+
+
+@pytest.fixture
+def elsewhere(tmp_path):
+    """Opens a replay in a new home each time."""
+    hubs = []
+
+    def replay(name="Lab", file="lab.teamnb", settings=None, **options):
+        hubs.append(teamnb.Hub(tmp_path / f"home-{len(hubs)}", retry_delay=0, agent_message_gap=0, **settings or {}))
+        return hubs[-1].room(name, replay=file, **options)
+
+    yield replay
+    for hub in hubs:
+        hub.close()
+        invariants.check(hub.home)

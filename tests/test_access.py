@@ -45,7 +45,7 @@ TABLE = {
         room_destroy room_hand_over room_use_model trial_end trial_interrupt""",
     "run": """budget_exhaust call_begin call_end call_end_summary call_fail call_hold_up call_summary context_advance
         context_compact context_prompt context_prose context_situation guide_read guide_was_read replay_align
-        code_has_run replay_notice
+        code_has_run replay_hold replay_notice
         replay_begin replay_end replay_standing replay_work result_reject run_progress run_report run_sender
         run_wait_on small_footing
         task_wait tool_ask tool_begin tool_end tool_history tool_operate tool_report tools_fell_short

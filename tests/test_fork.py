@@ -7,11 +7,11 @@ import pytest
 from rigs import invariants
 from rigs.processes import until
 from rigs.prompts import content_of
-from rigs.provider import call, hang, report
+from rigs.provider import call, cut, hang, report
 from rigs.sharing import furnish
 
 import teamnb
-from teamnb.operations import copying, renumbering
+from teamnb.operations import copying, feed, renumbering
 
 
 def event(room, kind, task=None, which=-1):
@@ -233,6 +233,42 @@ def test_guests_are_not_in_a_fork_and_cannot_make_one(hub, room):
 def test_a_fork_has_what_was_left_of_the_budget(room, worked):
     room.budget = teamnb.Budget(tokens=int(room.frames.calls().input_tokens.sum()) + 50)
     assert room.fork("Branch").assign("More", to="worker").wait().reason == "paused"
+
+
+def test_money_that_was_spent_once_is_counted_once(hub, room, model):
+    room.add("worker", price=(10, 20), **model)
+    room.assign("First", to="worker").wait()
+    spent = room.frames.calls().cost.sum()
+    fork = room.fork("Branch").fork("Twig")
+    assert hub.frames.calls().cost.sum() == hub.frames.runs().cost.sum() == fork.frames.calls().live_cost.sum() == spent
+    assert "spent" not in fork.export("twig.md").read_text(encoding="utf-8")
+    fork.assign("Second", to="worker").wait()
+    assert hub.frames.calls().cost.sum() == pytest.approx(spent + fork.frames.calls().cost.iloc[-1]) != spent
+
+
+def test_a_fork_starts_from_all_that_had_counted_against_the_budget(room, provider, model):
+    def spent(room):
+        totals = room._call(feed.feed_totals)
+        return pytest.approx([totals.usd, totals.tokens, totals.runs])
+
+    def respond(request):
+        return next(steps) if "task_assign" in request.tools else report("done")
+
+    steps = iter(
+        [
+            cut("A lost call keeps its reservation"),
+            [call("room_create", name="Annex"), call("member_add", name="helper", instructions="Help.", room="Annex")],
+            [call("task_assign", room="Annex", tasks=[{"key": "a", "text": "a", "to": "helper"}]), call("task_wait")],
+            *[report("finished")] * 2,
+        ]
+    )
+    provider.respond, room.budget = respond, teamnb.Budget(usd=10)
+    room.add("boss", leader=True, price=(10, 20), **model)
+    assert room.lead("Go").wait()
+    then, at = spent(room), room.frames.events().id.max()
+    assert room.lead("Again").wait()
+    assert spent(room.fork("Then", at=at)).expected == then != spent(room).expected
+    assert spent(room.fork("Now").fork("Of a fork")).expected == spent(room)
 
 
 def test_ids_grow_with_what_is_copied(room):

@@ -376,3 +376,19 @@ def test_a_row_that_passes_from_a_function_to_a_model_shows_it_only_the_template
     [request] = provider.requests
     assert "A fine film" in request.text
     assert "the hidden label" not in request.text
+
+
+def test_a_gap_in_a_column_of_integers_changes_no_other_row(home, provider, model):
+    for floors in ([1, 2], [1, 2, None]):
+        with teamnb.Hub(home) as hub:
+            room = hub.room("Lab")
+            room.add("worker", **model)
+            assert room.map(pd.DataFrame({"floor": floors}), "Floor {floor}", to="worker").wait()
+            texts = list(room.frames.tasks().text)
+    assert (texts, len(provider.requests)) == (["Floor 1", "Floor 2", "Floor (missing)"], 3)
+
+
+def test_a_price_for_the_embedded_model_lets_a_dollar_cap_be_rehearsed(room):
+    room.add("worker", price=(2, 8))
+    room.budget = teamnb.Budget(usd=0.00001)
+    assert room.map(pd.DataFrame({"sky": ["red"]}), "Is the sky {sky}?", to="worker").wait().reason == "paused"

@@ -52,6 +52,17 @@ def test_an_unknown_cost_is_not_drawn_as_zero(room, provider):
     assert drawn(room.plot.cost("model", ax=ax))[1] == [f"{cost} + 1 unknown"]
 
 
+def test_a_free_model_is_drawn_in_tokens_and_a_fork_at_what_its_calls_first_cost(room, model):
+    room.add("worker", price=(0, 0), **model)
+    room.assign("free", to="worker").wait()
+    calls = room.frames.calls()
+    assert drawn(room.plot.cost())[1] == [f"{calls.input_tokens.sum() + calls.output_tokens.sum():,}"]
+    room.add("worker", price=(10, 20), **model)
+    room.assign("paid", to="worker").wait()
+    ax = room.fork("Branch").plot.cost()
+    assert (drawn(ax), "first made" in ax.get_xlabel()) == (drawn(room.plot.cost()), True)
+
+
 def test_without_matplotlib_the_error_gives_the_command(room, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(SetupError, match=r"matplotlib.*pip install .*\[lab\]"):

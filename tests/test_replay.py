@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 from PIL import Image
 from pydantic import BaseModel
-from rigs import invariants
 from rigs.models import every_format
 from rigs.processes import until
 from rigs.prompts import content_of
@@ -78,21 +77,6 @@ def notebook(room, model):
         dict(tasks.dropna(subset="key")[["key", "result"]].values),
         sorted(zip(said.sender, said.text, strict=True)),
     )
-
-
-@pytest.fixture
-def elsewhere(tmp_path):
-    """Opens a replay in a new home each time."""
-    hubs = []
-
-    def replay(name="Lab", file="lab.teamnb", settings=None, **options):
-        hubs.append(teamnb.Hub(tmp_path / f"home-{len(hubs)}", retry_delay=0, agent_message_gap=0, **settings or {}))
-        return hubs[-1].room(name, replay=file, **options)
-
-    yield replay
-    for hub in hubs:
-        hub.close()
-        invariants.check(hub.home)
 
 
 def one_task(room, model, text="Measure rope", instructions="Be exact.", tool=measure, output=None, **options):
@@ -398,6 +382,13 @@ def test_a_message_with_an_image_replays(room, provider, model, elsewhere):
     assert (run(room), provider.requests[0].images) == ("A dot.", 1)
     room.export("lab.teamnb")
     assert run(elsewhere()) == "A dot."
+    size = Path("dot.png").stat().st_size
+    Image.new("RGB", (5, 3)).save("dot.png")
+    Path("dot.png").write_bytes(Path("dot.png").read_bytes().ljust(size, b"\0"))
+    replay = elsewhere()
+    replay.add("looker", **model)
+    assert replay.say("What is this?", attach=["dot.png"]).replies() == []
+    assert "In the attached images" in replay.frames.failures().message[0]
 
 
 def test_at_the_recorded_pace_an_answer_streams(room, elsewhere):

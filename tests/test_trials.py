@@ -156,7 +156,9 @@ def test_recorded_trials_replay_with_no_request(hub, provider, model, counting, 
     live = teamnb.trials(asking(model), {"count": [1, 2]}, repeats=2, hub=hub, export="recorded")
     for reused in (False, True):
         found = teamnb.trials(asking(model), {"count": [1, 2]}, repeats=2, hub=hub, replay="recorded")
-        pd.testing.assert_frame_equal(*(each[["score", "tokens", "stop_reason"]] for each in (live, found)))
+        pd.testing.assert_frame_equal(
+            *(each[["score", "tokens", "live_cost", "stop_reason"]] for each in (live, found))
+        )
         assert (found.replayed.all(), found.cost.sum(), set(found.reused)) == (True, 0, {reused})
     assert len(provider.requests) == 6
 

@@ -95,7 +95,7 @@ def connect(
         if key:
             raise InvalidError("api_key= was given for the embedded model, which takes none. Name the model it is for.")
         embedded.check(model.strip())
-        return ModelSpec(model.strip(), price_in=0, price_out=0), None
+        return ModelSpec(model.strip(), price_in=price_in or 0, price_out=price_out or 0), None
     _quiet_model_layer()
     if isinstance(model, str):
         name, base_url = model.strip(), _checked_url(base_url) if base_url else None
@@ -151,9 +151,9 @@ def _confined(model: "Model") -> "Model":
     """A model of our own making, which neither retries nor passes on what was meant for OpenAI."""
     from openai import AsyncOpenAI
 
-    from teamnb.agents.adapting import remember_schemas
+    from teamnb.agents.adapting import spare_repeats
 
-    remember_schemas(model)
+    spare_repeats(model)
     client = _client_of(model)
     if hasattr(client, "max_retries"):
         client.max_retries = 0

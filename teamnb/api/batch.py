@@ -50,7 +50,7 @@ class Estimate:
         done: How many it is based on: those that completed, failed or need help.
         tokens: Input and output tokens for all the rows.
         cost: US dollars for all the rows.
-        spent: US dollars that the done rows are known to have cost.
+        spent: US dollars that the done rows are known to have cost; in a replay, when they were recorded.
     """
 
     rows: int

@@ -5,21 +5,32 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.names import suggestion
 
 _TOKEN = re.compile(r"\{\{|\}\}|\{[^{}]*\}|[{}]|[^{}]+")
-_FORMATTED = re.compile(r"(.*?)(!r)?(?::([^:]*))?", re.DOTALL)
 _DOUBLE = "For a brace as text, double it: {{ and }}."
 _WIDE = re.compile(r"\d{5}")
+_EXACT = 2**53
 
 
 class Field(NamedTuple):
     column: int
     quoted: bool = False
     spec: str = ""
+
+
+def _readings(inner: str) -> Iterator[tuple[str, bool, str]]:
+    """Each way to split a field into a name, `!r` and a format, longest name first. Either may hold a colon."""
+    end = len(inner)
+    while end >= 0:
+        head, spec = inner[:end], inner[end + 1 :]
+        for name in (head, head.removesuffix("!r")):
+            yield from ((each, name != head, spec) for each in (name, name.strip()))
+        end = inner.rfind(":", 0, end)
 
 
 class Template:
@@ -45,17 +56,16 @@ class Template:
                 yield self._field(token[1:-1]) if token[0] == "{" else token
 
     def _field(self, inner: str) -> Field:
-        match = _FORMATTED.fullmatch(inner)
-        name, quoted, spec = (inner, "", "") if inner in self._columns or not match else match.groups("")
-        name = name if name in self._columns else name.strip()
-        if name not in self._columns:
-            hint = suggestion(name, self._columns, "Columns")
+        known = (each for each in _readings(inner) if each[0] in self._columns)
+        if (reading := next(known, None)) is None:
+            hint = suggestion(inner.partition(":")[0].strip(), self._columns, "Columns")
             raise InvalidError(f"The template names {{{inner}}}, which is not a column. {hint} {_DOUBLE}")
+        name, quoted, spec = reading
         if self._columns.count(name) > 1:
             raise InvalidError(f"The template names {{{inner}}}, and several columns are called that. Rename them.")
         if _WIDE.search(spec):
             raise InvalidError(f"The template's {{{inner}}} asks for 10,000 characters or more. Use a smaller format.")
-        return Field(self._columns.index(name), bool(quoted), spec)
+        return Field(self._columns.index(name), quoted, spec)
 
     def render(self, row: Sequence[object]) -> str:
         """The text for a row, in which None is a missing value. Braces in a cell are only text."""
@@ -64,6 +74,11 @@ class Template:
     def _cell(self, field: Field, value: object) -> str:
         if value is None:
             return self._missing
+        if isinstance(value, float) and value.is_integer() and abs(value) < _EXACT and "." not in field.spec:
+            # One gap makes a column of integers floats. Each cell is judged alone, so no row's text depends on another.
+            value = int(value)
+        elif isinstance(value, datetime) and not field.spec and not field.quoted:
+            return str(value).removesuffix(" 00:00:00")
         try:
             return format(repr(value) if field.quoted else value, field.spec)
         except (ValueError, TypeError, OverflowError):

@@ -14,6 +14,7 @@ _DTYPES = {
     "output_tokens": "Int64",
     "tokens": "Int64",
     "cost": "Float64",
+    "live_cost": "Float64",
     "duration": "timedelta64[us]",
     "stop_reason": "category",
     "error": "string",

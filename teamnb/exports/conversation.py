@@ -98,7 +98,8 @@ class Conversation:
         tasks, done = self.one(f"SELECT count(*), total(state = 'completed') FROM {_TASK} AND NOT replaced")
         (messages,) = self.one("SELECT count(*) FROM messages WHERE room = ?1")
         calls, replayed, tokens, cost, unpriced = self.one(
-            "SELECT count(*), total(replayed), sum(input_tokens + output_tokens), sum(iif(replayed, NULL, cost)),"
+            "SELECT count(*), total(replayed), sum(input_tokens + output_tokens),"
+            " sum(iif(replayed OR cost < live_cost, NULL, cost)),"
             " total(cost IS NULL AND state IN ('completed', 'lost')) FROM calls WHERE room = ?1"
         )
         found = [(f"{int(done):,} of {tasks:,}", "tasks completed")] * bool(tasks)

@@ -63,15 +63,15 @@ class Plots:
     def cost(
         self, by: Literal["member", "model", "purpose"] = "member", *, ax: Axes | None = None, **filters: Any
     ) -> Axes:
-        """Dollars spent, or tokens if no price is known. A bar says how many of its calls are unknown.
+        """Dollars, or tokens if no call is known to have cost any. A bar says how many of its calls are unknown.
 
-        Filters are those of `frames.calls`.
+        Replayed calls, and those that a fork copied, count at their `live_cost`. Filters are those of `frames.calls`.
         """
         one_of(by, ("member", "model", "purpose"), "grouping")
         filters.setdefault("state", ["running", "completed", "lost"])  # The others were not billed.
         calls = self._frames.calls(**filters)
-        priced = bool(calls["cost"].notna().any())
-        amounts = calls["cost"] if priced else calls["input_tokens"] + calls["output_tokens"]
+        priced = bool(calls["live_cost"].sum())
+        amounts = calls["live_cost"] if priced else calls["input_tokens"] + calls["output_tokens"]
         totals = amounts.groupby(calls[by], observed=True).agg(["sum", "count", "size"])
         totals = totals.sort_values("sum", ascending=False, kind="stable")
         ax = self._axes(ax, f"{'cost' if priced else 'tokens'} by {by}", totals.index, "No model calls yet")
@@ -81,7 +81,7 @@ class Plots:
         labels = [_amount(total, known, count, priced) for total, known, count in totals.itertuples(index=False)]
         ax.bar_label(bars, labels, padding=4, **_AS_TEXT)
         ax.set_xlim(0, float(totals["sum"].max() or 1) * 1.4)
-        ax.set_xlabel("US dollars" if priced else "tokens (no price is known)")
+        ax.set_xlabel(_cost_axis(calls, priced))
         if not priced:
             ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
             ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -133,6 +133,14 @@ def _lanes(spans: list[tuple[float, float]]) -> list[int]:
         lanes.append(heapq.heappop(busy)[1] if busy and busy[0][0] <= start else len(busy))
         heapq.heappush(busy, (end, lanes[-1]))
     return lanes
+
+
+def _cost_axis(calls: pd.DataFrame, priced: bool) -> str:
+    if priced:
+        return "US dollars" + ", when the calls were first made" * bool((calls["live_cost"] > calls["cost"]).any())
+    return (
+        "tokens (no price is known)" if calls["live_cost"].isna().all() else "tokens (no call is known to cost money)"
+    )
 
 
 def _amount(total: float, known: int, count: int, priced: bool) -> str:

@@ -18,8 +18,9 @@ WITH RECURSIVE work(row, id, room) AS (
     SELECT id, id, room FROM tasks WHERE {_OURS}
     UNION SELECT row, child.id, child.room FROM work JOIN tasks child ON child.parent = work.id
 ), spent AS (
-    SELECT row, sum(c.input_tokens + c.output_tokens) AS tokens, sum(c.cost) AS cost,
-        total({UNKNOWN_USAGE.format("input_tokens")}) AS no_tokens, total({UNKNOWN_USAGE.format("cost")}) AS no_cost
+    SELECT row, sum(c.input_tokens + c.output_tokens) AS tokens, sum(c.live_cost) AS cost,
+        total({UNKNOWN_USAGE.format("input_tokens")}) AS no_tokens,
+        total({UNKNOWN_USAGE.format("live_cost")}) AS no_cost
     FROM work CROSS JOIN runs r ON r.room = work.room AND r.task = work.id
     CROSS JOIN calls c ON c.room = r.room AND c.run = r.id GROUP BY row
 )

@@ -98,7 +98,7 @@ def call_end(tx: Tx, call: int, usage: Usage, answer: Answer | None) -> None:
     budgets.charge(tx, rows.paying_room(tx).id, used - tokens, 0 if usage.cost is None else usage.cost - usd)
     event = tx.emit("call_finished", run.room, run.task, call)
     entry = answer and contexts.insert(tx, run, "assistant", answer.text, answer.data)
-    tx.update("calls", call, state="completed", entry=entry, finished=tx.now, **usage._asdict())
+    tx.update("calls", call, state="completed", entry=entry, finished=tx.now, live_cost=usage.cost, **usage._asdict())
     for provider_id, tool, arguments in answer.calls if answer else ():
         tx.insert(
             "tool_calls",

@@ -4,6 +4,7 @@ import json
 from typing import NamedTuple
 
 from teamnb.domain import names
+from teamnb.domain.budget import Budget
 from teamnb.domain.errors import ConflictError, InvalidError, NotAllowedError, NotFoundError
 from teamnb.domain.records import Actor, Ending, MemberRow, RoomRow
 from teamnb.domain.states import GOAL_MOVES, ROOM_STATE_FOR_GOAL
@@ -11,6 +12,7 @@ from teamnb.operations import agents, copying, rewinding, rooms, rows, runs, tra
 from teamnb.operations.clauses import IS_OPEN, NEWEST
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.renumbering import Copier
+from teamnb.operations.table_filters import AMONG
 from teamnb.store.transaction import Tx
 
 _GOAL_STATES = {f"goal_{state}": state for _, state in GOAL_MOVES.values()}
@@ -45,15 +47,18 @@ def room_fork(tx: Tx, name: str, at: int | None = None) -> Fork:
         raise ConflictError(f"{name!r} is already {what}. Give this fork another name.")
     through, moment = _last_with(tx, rooms.last_event(tx) if at is None else at)
     _check_possible(tx, source, through)
-    copier = _copy(tx, source, name, through)
+    spent, copier = _spent_by(tx, through, moment), _copy(tx, source, name, through)
     fork = copier.room
     tasks = [(id, copier.ids.keep(id)) for id in _to_run_again(tx, through)]
     _restore_identities(tx, copier, through)
     _restore_team(tx, copier, through)
     rewinding.rewind(tx, fork, moment)
     host = tx.actor = Actor(fork, copier.ids.keep(source.host))
+    _restate_budget(tx, source.id, through)
     tx.emit("room_forked", fork, data={"from": source.name, "at": through})
     _settle(tx, fork)
+    others = "max(?3 - (SELECT count(*) FROM runs WHERE room = ?4), 0)"
+    tx.write(f"UPDATE spending SET usd = ?1, tokens = ?2, other_runs = {others} WHERE room = ?4", *spent, fork)
     return Fork(host, _pairs(tx, source.id, fork), tasks, True)
 
 
@@ -152,6 +157,14 @@ def _restore_team(tx: Tx, copier: Copier, through: int) -> None:
     tx.update("members", room.host, role="owner", state="active")
 
 
+def _restate_budget(tx: Tx, source: int, through: int) -> None:
+    """A replay reads budgets from the ledger, and the fork's may not be the last one that it copied."""
+    changed = "SELECT 1 FROM events WHERE room = ? AND id > ? AND kind = 'budget_set'"
+    if rows.room(tx, source).parent or tx.one(changed, source, through):
+        room = rows.room(tx)
+        tx.emit("budget_set", room.id, data=vars(Budget(room.budget_usd, room.budget_tokens, room.budget_runs)))
+
+
 def _settle(tx: Tx, fork: int) -> None:
     """Cut the fork loose from what goes on in the original, and from its guests."""
     for run in runs.live_runs(tx, "room = ?", fork):
@@ -177,8 +190,28 @@ def _settle(tx: Tx, fork: int) -> None:
     )
     for task in rows.tasks(tx, "room = ? AND state = 'waiting' AND waits_for = 'tasks'", fork):
         transitions.wake_for_news(tx, task, task.event)
-    spent = "SELECT total(cost), total(input_tokens + output_tokens), 0 FROM calls WHERE room = ?1 AND NOT replayed"
-    tx.write(f"UPDATE spending SET (usd, tokens, other_runs) = ({spent}) WHERE room = ?1", fork)
+    # That money was spent once, by the original.
+    tx.write("UPDATE calls SET cost = 0 WHERE room = ?", fork)
+
+
+def _spent_by(tx: Tx, through: int, moment: float) -> tuple[float, int, int]:
+    """The dollars, tokens and runs that had counted against the budget, in every room that shares it."""
+    payer = rows.paying_room(tx).id
+    family = json.dumps(rows.family(tx, payer))
+    # Later charges are taken off the total, since earlier calls may have been pruned.
+    later_usd, later_tokens = tx.one(
+        "SELECT total(coalesce(live_cost, reserved_usd)),"
+        " total(coalesce(input_tokens + output_tokens, reserved_tokens))"
+        f" FROM calls WHERE room {AMONG} AND NOT replayed AND state NOT IN ('failed', 'rate_limited')"
+        " AND (id > ? OR finished IS NULL OR finished > ?)",
+        *(family, through, moment),
+    )
+    later_runs = tx.value(f"SELECT count(*) FROM runs WHERE room {AMONG} AND id > ?", family, through)
+    usd, tokens, count = tx.one(
+        "SELECT usd, tokens, other_runs + (SELECT count(*) FROM runs WHERE room = ?1) FROM spending WHERE room = ?1",
+        payer,
+    )
+    return max(usd - later_usd, 0), max(tokens - int(later_tokens), 0), count - later_runs
 
 
 def _pairs(tx: Tx, source: int, fork: int) -> list[tuple[MemberRow, MemberRow]]:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from teamnb.domain import names, replays
 from teamnb.domain.records import Entry, TaskRow
-from teamnb.operations import calls, contexts, inbox, rooms, rows
+from teamnb.operations import calls, contexts, inbox, pauses, rooms, rows
 from teamnb.operations.budgets import Quote
 from teamnb.operations.calls import Answer, Permit, Setup, Usage
 from teamnb.operations.clauses import NEWEST
 from teamnb.operations.declare import Access, live_run, operation, require_at_home
+from teamnb.operations.table_filters import AMONG
 from teamnb.operations.transitions import can_finish
 from teamnb.store.transaction import Tx
 
@@ -71,7 +72,7 @@ def work_in(tx: Tx, room: int, after: int) -> list[Work]:
         " iif(t.kind = 'notice', '', coalesce(t.text, m.text)),"
         " iif(p.kind = 'task' AND t.kind != 'notice', p.text, NULL)"
         " FROM tasks t LEFT JOIN messages m ON m.id = t.message LEFT JOIN tasks p ON p.id = t.parent"
-        " WHERE t.id > ? AND +t.room IN (SELECT value FROM json_each(?)) ORDER BY t.id"
+        f" WHERE t.id > ? AND +t.room {AMONG} ORDER BY t.id"
     )
     found = tx.cursor(query, max(after, room), json.dumps(rows.family(tx, room)))
     return [
@@ -158,6 +159,41 @@ def replay_notice(tx: Tx, text: str, another: bool) -> None:
         inbox.deliver(tx, rows.caller(tx), "notice", inbox.Chain(task.origin, True), text="", parent=task.parent)
 
 
+class Pause(NamedTuple):
+    """A recorded pause for the budget. `answers` counts those that models had given by then."""
+
+    event: int
+    budget: replays.Caps
+    reason: str
+    answers: int
+
+
+class Hold(NamedTuple):
+    """The run must `stop`, or else ask again shortly. The room `is_still` once all its runs are held."""
+
+    stop: str | None
+    is_still: bool
+
+
+@operation(Access.RUN)
+def replay_hold(tx: Tx, pause: Pause, held: list[int], overdue: bool) -> Hold | None:
+    """Keep the caller from going past a recorded pause, unless the budget is now larger.
+
+    The room pauses once all its runs are `held`, and all that was answered before the pause has been, or is `overdue`.
+    """
+    require_at_home(tx, "replay a recording")
+    room = rows.paying_room(tx)
+    if not replays.is_within((room.budget_usd, room.budget_tokens, room.budget_runs), pause.budget):
+        return None
+    family = json.dumps(rows.family(tx, room.id))
+    live = f"SELECT id FROM runs INDEXED BY one_live_run WHERE state = 'running' AND waits_on IS NULL AND room {AMONG}"
+    is_still = set(tx.values(live, family)).issubset(held)
+    answers = f"SELECT count(entry) FROM calls WHERE room {AMONG}"
+    if is_still and (overdue or tx.value(answers, family) >= pause.answers):
+        pauses.pause(tx, room.id, "budget", pause.reason)
+    return Hold(calls.hold_up(tx), is_still)
+
+
 @operation(Access.RUN)
 def replay_begin(tx: Tx, recorded: int, model: str, purpose: str, setup: Setup) -> Permit:
     """Begin a call that a recorded task will answer. It reserves nothing, and costs nothing."""
@@ -176,7 +212,7 @@ def replay_end(tx: Tx, call: int, usage: Usage, answer: Answer | None, summary: 
     """End it with an answer, or with a summary and the first entry that this keeps."""
     require_at_home(tx, "replay a recording")
     calls.call_end(tx, call, Usage(), answer)
-    tx.update("calls", call, **usage._replace(cost=0, replayed=True)._asdict())
+    tx.update("calls", call, live_cost=usage.cost, **usage._replace(cost=0, replayed=True)._asdict())
     if summary:
         contexts.context_compact(tx, *summary)
 

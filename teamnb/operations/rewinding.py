@@ -18,7 +18,7 @@ def rewind(tx: Tx, room: int, moment: float) -> None:
         f"runs SET state = 'running', stop_reason = NULL, finished = NULL {later}",
         f"requests SET state = 'open', answer = NULL, finished = NULL {later}",
         "calls SET state = 'running', entry = NULL, finished = NULL, input_tokens = NULL, cached_tokens = NULL,"
-        f" output_tokens = NULL, cost = NULL {later}",
+        f" output_tokens = NULL, cost = NULL, live_cost = NULL {later}",
     ):
         tx.write(f"UPDATE {change}", room, moment)
     changed = set(tx.values("SELECT id FROM tasks WHERE room = ? AND NOT event", room))

@@ -149,6 +149,7 @@ CALLS = Table(
         Column("cached_tokens", "count", "x.cached_tokens", "Input tokens read from the provider's cache."),
         Column("output_tokens", "count", "x.output_tokens", "As the provider reported."),
         Column("cost", "money", "x.cost", "US dollars; missing if the price or the usage is unknown."),
+        Column("live_cost", "money", "x.live_cost", "Also the original's cost, where a replay or a fork's copy has 0."),
         _STARTED,
         _DURATION,
         Column("replayed", "flag", "x.replayed", "Whether the response came from a recording."),

@@ -8,9 +8,10 @@ from teamnb.domain.budget import Budget
 from teamnb.operations import pauses, replaying, rooms, rows
 from teamnb.operations.declare import Access, operation, require_at_home
 from teamnb.operations.table_columns import UNKNOWN_USAGE
+from teamnb.operations.table_filters import AMONG
 from teamnb.store.transaction import Tx, to_json
 
-_OURS = "room IN (SELECT value FROM json_each(?))"
+_OURS = f"room {AMONG}"
 
 
 class Result(NamedTuple):
@@ -25,6 +26,7 @@ class Result(NamedTuple):
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
+    live_cost: float | None
     replayed: bool
 
 
@@ -59,11 +61,11 @@ def trial_end(tx: Tx, value: str | None, error: str | None, seconds: float) -> R
         rooms.room_stop(tx)
     totals = ", ".join(
         f"iif(total({UNKNOWN_USAGE.format(each)}), NULL, coalesce(sum({each}), 0))"
-        for each in ("input_tokens", "output_tokens", "cost")
+        for each in ("input_tokens", "output_tokens", "cost", "live_cost")
     )
-    calls, inputs, outputs, cost = tx.one(f"SELECT count(*), {totals} FROM calls c WHERE {_OURS}", family)
+    calls, inputs, outputs, cost, live = tx.one(f"SELECT count(*), {totals} FROM calls c WHERE {_OURS}", family)
     result = Result(
-        room.name, value, error, reason, seconds + _earlier(tx), calls, inputs, outputs, cost, bool(room.replay)
+        room.name, value, error, reason, seconds + _earlier(tx), calls, inputs, outputs, cost, live, bool(room.replay)
     )
     tx.update("rooms", room.id, trial=to_json(result._asdict()))
     tx.emit("trial_finished", room.id, data={"stop_reason": reason, "seconds": seconds})

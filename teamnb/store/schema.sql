@@ -243,6 +243,7 @@ CREATE TABLE calls (
     cached_tokens   INTEGER,
     output_tokens   INTEGER,
     cost            REAL,
+    live_cost       REAL,            -- the same, but where a replay or a fork has a cost of 0, that of the original call
     replayed        INTEGER NOT NULL DEFAULT 0,
     started         REAL NOT NULL,
     finished        REAL

@@ -10,7 +10,7 @@ CREATE TABLE agents (
     UNIQUE (room, folded)
 );
 INSERT INTO "agents" VALUES(1,0,'archivist','archivist','{"instructions":"","description":"","model":null,"code":"cb25c10cf52db2342ac3","tools":[],"denied_tools":[],"permission":"workspace","workspace":null,"reasoning":null,"temperature":null,"max_tokens":null,"context_window":null,"borrows_from":null}');
-INSERT INTO "agents" VALUES(19,13,'worker','worker','{"instructions":"","description":"","model":null,"code":"0baa7afe12bd258130ae","tools":[],"denied_tools":[],"permission":"workspace","workspace":null,"reasoning":null,"temperature":null,"max_tokens":null,"context_window":null,"borrows_from":null}');
+INSERT INTO "agents" VALUES(19,13,'worker','worker','{"instructions":"","description":"","model":null,"code":"a1ff66824a5419d4cb0b","tools":[],"denied_tools":[],"permission":"workspace","workspace":null,"reasoning":null,"temperature":null,"max_tokens":null,"context_window":null,"borrows_from":null}');
 INSERT INTO "agents" VALUES(21,13,'broken','broken','{"instructions":"","description":"","model":null,"code":"02af9aafdf9eee4e43a8","tools":[],"denied_tools":[],"permission":"workspace","workspace":null,"reasoning":null,"temperature":null,"max_tokens":null,"context_window":null,"borrows_from":null}');
 INSERT INTO "agents" VALUES(23,13,'forecaster','forecaster','{"instructions":"Look it up.","description":"","model":{"name":"function:scripted","base_url":null,"held_as":"13/forecaster","priced":false,"price_in":null,"price_out":null,"address":null,"keyed":false},"code":"f97e24a81590333937c0","tools":["lookup"],"denied_tools":[],"permission":"workspace","workspace":null,"reasoning":null,"temperature":null,"max_tokens":null,"context_window":null,"borrows_from":null}');
 CREATE TABLE calls (
@@ -30,13 +30,14 @@ CREATE TABLE calls (
     cached_tokens   INTEGER,
     output_tokens   INTEGER,
     cost            REAL,
+    live_cost       REAL,            -- the same, but where a replay or a fork has a cost of 0, that of the original call
     replayed        INTEGER NOT NULL DEFAULT 0,
     started         REAL NOT NULL,
     finished        REAL
 );
-INSERT INTO "calls" VALUES(32,13,31,24,'function:scripted','reply','completed','38d3fb6a3e7cfbd5',1,2,4979,0.0,50,0,3,NULL,0,1.79891103999593281745e+09,1.79891104000719451901e+09);
-INSERT INTO "calls" VALUES(41,13,40,24,'function:scripted','summary','completed','d2c48bdf296a8f34',2,NULL,4452,0.0,50,0,3,NULL,0,1.79891104000905013076e+09,1.79891104000959682466e+09);
-INSERT INTO "calls" VALUES(47,13,46,24,'function:scripted','task','completed','1c4261d976f7b095',4,5,4847,0.0,50,0,4,NULL,0,1.79891104001183509825e+09,1.79891104001245594025e+09);
+INSERT INTO "calls" VALUES(32,13,31,24,'function:scripted','reply','completed','38d3fb6a3e7cfbd5',1,2,4979,0.0,50,0,3,NULL,NULL,0,1.79891673428512096407e+09,1.79891673430627727506e+09);
+INSERT INTO "calls" VALUES(41,13,40,24,'function:scripted','summary','completed','d2c48bdf296a8f34',2,NULL,4452,0.0,50,0,3,NULL,NULL,0,1.79891673430832052232e+09,1.79891673430892348284e+09);
+INSERT INTO "calls" VALUES(47,13,46,24,'function:scripted','task','completed','1c4261d976f7b095',4,5,4847,0.0,50,0,4,NULL,NULL,0,1798916734.31284,1.7989167343135170937e+09);
 CREATE TABLE chains (
     origin    INTEGER PRIMARY KEY,
     room      INTEGER NOT NULL,
@@ -78,65 +79,65 @@ CREATE TABLE events (
     task  INTEGER,
     data  TEXT
 );
-INSERT INTO "events" VALUES(1,0,1.79891103976852726941e+09,'agent_created',NULL,NULL,NULL,'{"name":"archivist"}');
-INSERT INTO "events" VALUES(2,2,1.79891103976872754094e+09,'room_created',NULL,NULL,NULL,'{"name":"Chat with archivist"}');
-INSERT INTO "events" VALUES(3,2,1.79891103976872754094e+09,'member_added',NULL,NULL,NULL,'{"name":"owner","role":"owner"}');
-INSERT INTO "events" VALUES(4,2,1.79891103976872754094e+09,'member_added',NULL,NULL,NULL,'{"name":"archivist","role":"contributor"}');
-INSERT INTO "events" VALUES(5,2,1.79891103976916122441e+09,'message',3,NULL,NULL,NULL);
-INSERT INTO "events" VALUES(6,2,1.79891103976916122441e+09,'delivery_queued',3,5,6,NULL);
-INSERT INTO "events" VALUES(7,2,1.79891103977178168295e+09,'run_started',4,6,6,NULL);
-INSERT INTO "events" VALUES(8,2,1.79891103977262234686e+09,'message',4,7,NULL,NULL);
-INSERT INTO "events" VALUES(9,2,1.79891103977262234686e+09,'delivery_completed',4,7,6,NULL);
-INSERT INTO "events" VALUES(10,10,1.79891103977321648596e+09,'room_created',NULL,NULL,NULL,'{"name":"Closed"}');
-INSERT INTO "events" VALUES(11,10,1.79891103977321648596e+09,'member_added',NULL,NULL,NULL,'{"name":"owner","role":"owner"}');
-INSERT INTO "events" VALUES(12,10,1798911039.77338,'room_closed',11,NULL,NULL,'{"text":"Nothing came of it."}');
-INSERT INTO "events" VALUES(13,13,1.79891103977352476116e+09,'room_created',NULL,NULL,NULL,'{"name":"Lab"}');
-INSERT INTO "events" VALUES(14,13,1.79891103977352476116e+09,'member_added',NULL,NULL,NULL,'{"name":"owner","role":"owner"}');
-INSERT INTO "events" VALUES(15,13,1.79891103977352476116e+09,'goal_set',14,NULL,NULL,'{"text":"Dress for the day"}');
-INSERT INTO "events" VALUES(16,13,1.79891103977352476116e+09,'goal_shared',14,NULL,NULL,NULL);
-INSERT INTO "events" VALUES(17,13,1.79891103977352476116e+09,'budget_set',14,NULL,NULL,'{"usd":null,"tokens":1000000,"runs":null}');
-INSERT INTO "events" VALUES(18,13,1.79891103977377653125e+09,'invitation_created',14,NULL,NULL,'{"kind":"letter","role":"contributor"}');
-INSERT INTO "events" VALUES(19,0,1.79891103977422475808e+09,'agent_created',14,NULL,NULL,'{"name":"worker"}');
-INSERT INTO "events" VALUES(20,13,1.79891103977422475808e+09,'member_added',14,NULL,NULL,'{"name":"worker","role":"contributor"}');
-INSERT INTO "events" VALUES(21,0,1.79891103977470421786e+09,'agent_created',14,NULL,NULL,'{"name":"broken"}');
-INSERT INTO "events" VALUES(22,13,1.79891103977470421786e+09,'member_added',14,NULL,NULL,'{"name":"broken","role":"contributor"}');
-INSERT INTO "events" VALUES(23,0,1.79891103994857811925e+09,'agent_created',14,NULL,NULL,'{"name":"forecaster"}');
-INSERT INTO "events" VALUES(24,13,1.79891103994857811925e+09,'member_added',14,NULL,NULL,'{"name":"forecaster","role":"contributor"}');
-INSERT INTO "events" VALUES(25,13,1.79891103996331048011e+09,'task_assigned',14,NULL,25,'{"to":20}');
-INSERT INTO "events" VALUES(26,13,1.79891103996440362934e+09,'task_assigned',14,NULL,26,'{"to":22}');
-INSERT INTO "events" VALUES(27,13,1.79891103996457934382e+09,'message',14,NULL,NULL,NULL);
-INSERT INTO "events" VALUES(28,13,1.79891103996457934382e+09,'delivery_queued',14,27,28,NULL);
-INSERT INTO "events" VALUES(29,13,1.79891103996500754361e+09,'run_started',20,25,25,NULL);
-INSERT INTO "events" VALUES(30,13,1.79891103996500754361e+09,'run_started',22,26,26,NULL);
-INSERT INTO "events" VALUES(31,13,1.79891103996500754361e+09,'run_started',24,28,28,NULL);
-INSERT INTO "events" VALUES(32,13,1.79891103999593281745e+09,'call_started',24,31,28,'{"purpose":"reply","max_tokens":4096}');
-INSERT INTO "events" VALUES(33,13,1.79891104000670480731e+09,'failure',22,30,26,'{"kind":"error","message":"ValueError: No data."}');
-INSERT INTO "events" VALUES(34,13,1.79891104000670480731e+09,'task_failed',22,30,26,'{"stop_reason":"error","reason":"ValueError: No data."}');
-INSERT INTO "events" VALUES(35,13,1.79891104000670480731e+09,'task_completed',20,29,25,NULL);
-INSERT INTO "events" VALUES(36,13,1.79891104000719451901e+09,'call_finished',24,32,28,NULL);
-INSERT INTO "events" VALUES(37,13,1.79891104000750207897e+09,'message',24,31,NULL,NULL);
-INSERT INTO "events" VALUES(38,13,1.79891104000750207897e+09,'delivery_completed',24,31,28,NULL);
-INSERT INTO "events" VALUES(39,13,1.79891104000803089138e+09,'delivery_queued',14,NULL,39,NULL);
-INSERT INTO "events" VALUES(40,13,1.79891104000845384594e+09,'run_started',24,39,39,NULL);
-INSERT INTO "events" VALUES(41,13,1.79891104000905013076e+09,'call_started',24,40,39,'{"purpose":"summary","max_tokens":4096}');
-INSERT INTO "events" VALUES(42,13,1.79891104000959682466e+09,'call_finished',24,41,39,NULL);
-INSERT INTO "events" VALUES(43,13,1.7989110400097455978e+09,'context_compacted',24,40,39,'{"entry":3}');
-INSERT INTO "events" VALUES(44,13,1.79891104000998568535e+09,'delivery_completed',24,40,39,NULL);
-INSERT INTO "events" VALUES(45,13,1.79891104001021409032e+09,'task_assigned',14,NULL,45,'{"to":24}');
-INSERT INTO "events" VALUES(46,13,1.79891104001058912279e+09,'run_started',24,45,45,NULL);
-INSERT INTO "events" VALUES(47,13,1.79891104001183509825e+09,'call_started',24,46,45,'{"purpose":"task","max_tokens":4096}');
-INSERT INTO "events" VALUES(48,13,1.79891104001245594025e+09,'call_finished',24,47,45,NULL);
-INSERT INTO "events" VALUES(49,13,1.79891104001245594025e+09,'tool_requested',24,48,45,'{"tool":"lookup"}');
-INSERT INTO "events" VALUES(50,13,1.79891104001280808448e+09,'request_opened',24,46,45,'{"kind":"approval","tool":"lookup"}');
-INSERT INTO "events" VALUES(51,13,1.79891104001300644868e+09,'task_waiting',24,46,45,'{"stop_reason":"request"}');
-INSERT INTO "events" VALUES(52,13,1.79891104001734852789e+09,'member_updated',14,NULL,NULL,'{"member":20,"name":"worker"}');
-INSERT INTO "events" VALUES(53,13,1.7989110400179307461e+09,'task_assigned',14,NULL,53,'{"to":20}');
-INSERT INTO "events" VALUES(54,13,1.79891104001815319056e+09,'task_assigned',14,NULL,54,'{"to":20}');
-INSERT INTO "events" VALUES(55,13,1798911040.01827,'task_assigned',14,NULL,55,'{"to":20}');
-INSERT INTO "events" VALUES(56,13,1.79891104001839804643e+09,'message',14,NULL,NULL,NULL);
-INSERT INTO "events" VALUES(57,13,1.79891104001839804643e+09,'delivery_queued',14,56,57,NULL);
-INSERT INTO "events" VALUES(58,13,1.79891104001839804643e+09,'request_opened',14,NULL,NULL,'{"kind":"question","tool":null}');
-INSERT INTO "events" VALUES(59,13,1.79891104002227640154e+09,'run_started',20,53,53,NULL);
+INSERT INTO "events" VALUES(1,0,1.79891673389778280253e+09,'agent_created',NULL,NULL,NULL,'{"name":"archivist"}');
+INSERT INTO "events" VALUES(2,2,1.79891673389802145962e+09,'room_created',NULL,NULL,NULL,'{"name":"Chat with archivist"}');
+INSERT INTO "events" VALUES(3,2,1.79891673389802145962e+09,'member_added',NULL,NULL,NULL,'{"name":"owner","role":"owner"}');
+INSERT INTO "events" VALUES(4,2,1.79891673389802145962e+09,'member_added',NULL,NULL,NULL,'{"name":"archivist","role":"contributor"}');
+INSERT INTO "events" VALUES(5,2,1.7989167338985359669e+09,'message',3,NULL,NULL,NULL);
+INSERT INTO "events" VALUES(6,2,1.7989167338985359669e+09,'delivery_queued',3,5,6,NULL);
+INSERT INTO "events" VALUES(7,2,1.79891673390494441983e+09,'run_started',4,6,6,NULL);
+INSERT INTO "events" VALUES(8,2,1.79891673390575122836e+09,'message',4,7,NULL,NULL);
+INSERT INTO "events" VALUES(9,2,1.79891673390575122836e+09,'delivery_completed',4,7,6,NULL);
+INSERT INTO "events" VALUES(10,10,1.79891673390633130072e+09,'room_created',NULL,NULL,NULL,'{"name":"Closed"}');
+INSERT INTO "events" VALUES(11,10,1.79891673390633130072e+09,'member_added',NULL,NULL,NULL,'{"name":"owner","role":"owner"}');
+INSERT INTO "events" VALUES(12,10,1.79891673390656542776e+09,'room_closed',11,NULL,NULL,'{"text":"Nothing came of it."}');
+INSERT INTO "events" VALUES(13,13,1.79891673390673375136e+09,'room_created',NULL,NULL,NULL,'{"name":"Lab"}');
+INSERT INTO "events" VALUES(14,13,1.79891673390673375136e+09,'member_added',NULL,NULL,NULL,'{"name":"owner","role":"owner"}');
+INSERT INTO "events" VALUES(15,13,1.79891673390673375136e+09,'goal_set',14,NULL,NULL,'{"text":"Dress for the day"}');
+INSERT INTO "events" VALUES(16,13,1.79891673390673375136e+09,'goal_shared',14,NULL,NULL,NULL);
+INSERT INTO "events" VALUES(17,13,1.79891673390673375136e+09,'budget_set',14,NULL,NULL,'{"usd":null,"tokens":1000000,"runs":null}');
+INSERT INTO "events" VALUES(18,13,1.79891673390705704688e+09,'invitation_created',14,NULL,NULL,'{"kind":"letter","role":"contributor"}');
+INSERT INTO "events" VALUES(19,0,1.79891673390766882898e+09,'agent_created',14,NULL,NULL,'{"name":"worker"}');
+INSERT INTO "events" VALUES(20,13,1.79891673390766882898e+09,'member_added',14,NULL,NULL,'{"name":"worker","role":"contributor"}');
+INSERT INTO "events" VALUES(21,0,1.79891673390824437142e+09,'agent_created',14,NULL,NULL,'{"name":"broken"}');
+INSERT INTO "events" VALUES(22,13,1.79891673390824437142e+09,'member_added',14,NULL,NULL,'{"name":"broken","role":"contributor"}');
+INSERT INTO "events" VALUES(23,0,1.7989167342075867653e+09,'agent_created',14,NULL,NULL,'{"name":"forecaster"}');
+INSERT INTO "events" VALUES(24,13,1.7989167342075867653e+09,'member_added',14,NULL,NULL,'{"name":"forecaster","role":"contributor"}');
+INSERT INTO "events" VALUES(25,13,1.79891673422659277917e+09,'task_assigned',14,NULL,25,'{"to":20}');
+INSERT INTO "events" VALUES(26,13,1.79891673422773385043e+09,'task_assigned',14,NULL,26,'{"to":22}');
+INSERT INTO "events" VALUES(27,13,1.79891673422790884968e+09,'message',14,NULL,NULL,NULL);
+INSERT INTO "events" VALUES(28,13,1.79891673422790884968e+09,'delivery_queued',14,27,28,NULL);
+INSERT INTO "events" VALUES(29,13,1.79891673422826600071e+09,'run_started',20,25,25,NULL);
+INSERT INTO "events" VALUES(30,13,1.79891673422826600071e+09,'run_started',22,26,26,NULL);
+INSERT INTO "events" VALUES(31,13,1.79891673422826600071e+09,'run_started',24,28,28,NULL);
+INSERT INTO "events" VALUES(32,13,1.79891673428512096407e+09,'call_started',24,31,28,'{"purpose":"reply","max_tokens":4096}');
+INSERT INTO "events" VALUES(33,13,1.79891673430573630337e+09,'failure',22,30,26,'{"kind":"error","message":"ValueError: No data."}');
+INSERT INTO "events" VALUES(34,13,1.79891673430573630337e+09,'task_failed',22,30,26,'{"stop_reason":"error","reason":"ValueError: No data."}');
+INSERT INTO "events" VALUES(35,13,1.79891673430573630337e+09,'task_completed',20,29,25,NULL);
+INSERT INTO "events" VALUES(36,13,1.79891673430627727506e+09,'call_finished',24,32,28,NULL);
+INSERT INTO "events" VALUES(37,13,1.79891673430665564531e+09,'message',24,31,NULL,NULL);
+INSERT INTO "events" VALUES(38,13,1.79891673430665564531e+09,'delivery_completed',24,31,28,NULL);
+INSERT INTO "events" VALUES(39,13,1.79891673430711698531e+09,'delivery_queued',14,NULL,39,NULL);
+INSERT INTO "events" VALUES(40,13,1.79891673430777859687e+09,'run_started',24,39,39,NULL);
+INSERT INTO "events" VALUES(41,13,1.79891673430832052232e+09,'call_started',24,40,39,'{"purpose":"summary","max_tokens":4096}');
+INSERT INTO "events" VALUES(42,13,1.79891673430892348284e+09,'call_finished',24,41,39,NULL);
+INSERT INTO "events" VALUES(43,13,1.79891673430908870701e+09,'context_compacted',24,40,39,'{"entry":3}');
+INSERT INTO "events" VALUES(44,13,1.79891673430937051774e+09,'delivery_completed',24,40,39,NULL);
+INSERT INTO "events" VALUES(45,13,1.79891673431103873252e+09,'task_assigned',14,NULL,45,'{"to":24}');
+INSERT INTO "events" VALUES(46,13,1.79891673431145620353e+09,'run_started',24,45,45,NULL);
+INSERT INTO "events" VALUES(47,13,1798916734.31284,'call_started',24,46,45,'{"purpose":"task","max_tokens":4096}');
+INSERT INTO "events" VALUES(48,13,1.7989167343135170937e+09,'call_finished',24,47,45,NULL);
+INSERT INTO "events" VALUES(49,13,1.7989167343135170937e+09,'tool_requested',24,48,45,'{"tool":"lookup"}');
+INSERT INTO "events" VALUES(50,13,1.79891673431607699391e+09,'request_opened',24,46,45,'{"kind":"approval","tool":"lookup"}');
+INSERT INTO "events" VALUES(51,13,1.79891673431635618204e+09,'task_waiting',24,46,45,'{"stop_reason":"request"}');
+INSERT INTO "events" VALUES(52,13,1.79891673432531166076e+09,'member_updated',14,NULL,NULL,'{"member":20,"name":"worker"}');
+INSERT INTO "events" VALUES(53,13,1.79891673432622385027e+09,'task_assigned',14,NULL,53,'{"to":20}');
+INSERT INTO "events" VALUES(54,13,1.79891673432644820214e+09,'task_assigned',14,NULL,54,'{"to":20}');
+INSERT INTO "events" VALUES(55,13,1.79891673432659435268e+09,'task_assigned',14,NULL,55,'{"to":20}');
+INSERT INTO "events" VALUES(56,13,1.79891673432674384118e+09,'message',14,NULL,NULL,NULL);
+INSERT INTO "events" VALUES(57,13,1.79891673432674384118e+09,'delivery_queued',14,56,57,NULL);
+INSERT INTO "events" VALUES(58,13,1.79891673432674384118e+09,'request_opened',14,NULL,NULL,'{"kind":"question","tool":null}');
+INSERT INTO "events" VALUES(59,13,1.79891673433040452005e+09,'run_started',20,53,53,NULL);
 CREATE TABLE failures (
     id        INTEGER PRIMARY KEY,
     room      INTEGER NOT NULL,
@@ -149,23 +150,23 @@ CREATE TABLE failures (
     message   TEXT NOT NULL,
     traceback TEXT
 );
-INSERT INTO "failures" VALUES(33,13,1.79891104000670480731e+09,22,26,30,'error',0,'ValueError: No data.',NULL);
+INSERT INTO "failures" VALUES(33,13,1.79891673430573630337e+09,22,26,30,'error',0,'ValueError: No data.',NULL);
 CREATE TABLE holders (
     id      TEXT PRIMARY KEY,
     machine TEXT NOT NULL,
     expires REAL NOT NULL,
     lease   REAL NOT NULL            -- the seconds that its last heartbeat asked for
 );
-INSERT INTO "holders" VALUES('fa6cf59406c9','another machine',1.79891110001787137982e+09,0.1);
+INSERT INTO "holders" VALUES('c3e0b1189da8','another machine',1.79891679432609272e+09,0.1);
 CREATE TABLE holds (
     member INTEGER NOT NULL,
     holder TEXT NOT NULL,
     PRIMARY KEY (member, holder)
 ) WITHOUT ROWID;
-INSERT INTO "holds" VALUES(4,'fa6cf59406c9');
-INSERT INTO "holds" VALUES(20,'fa6cf59406c9');
-INSERT INTO "holds" VALUES(22,'fa6cf59406c9');
-INSERT INTO "holds" VALUES(24,'fa6cf59406c9');
+INSERT INTO "holds" VALUES(4,'c3e0b1189da8');
+INSERT INTO "holds" VALUES(20,'c3e0b1189da8');
+INSERT INTO "holds" VALUES(22,'c3e0b1189da8');
+INSERT INTO "holds" VALUES(24,'c3e0b1189da8');
 CREATE TABLE invitations (
     id      INTEGER PRIMARY KEY,
     room    INTEGER NOT NULL,
@@ -179,7 +180,7 @@ CREATE TABLE invitations (
     used_by TEXT,                    -- the digest of the key that used a letter
     revoked INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO "invitations" VALUES(18,13,'letter','5ab03e9c2fb2cc8b2471af02892c8155b3212eda771d1f490559573c2cc5310d','contributor',NULL,NULL,1.79891103977377653125e+09,1.7995158397737765312e+09,NULL,0);
+INSERT INTO "invitations" VALUES(18,13,'letter','9b7f6274ee9285c4e95a2c785014e0930efe8ee6052430531ff293ae9765551c','contributor',NULL,NULL,1.79891673390705704688e+09,1.79952153390705704696e+09,NULL,0);
 CREATE TABLE links (
     room  INTEGER NOT NULL,
     other INTEGER NOT NULL,
@@ -232,11 +233,11 @@ CREATE TABLE messages (
     copy_of     INTEGER,             -- the same message in its sender's room
     text        TEXT NOT NULL
 );
-INSERT INTO "messages" VALUES(5,2,1.79891103976916122441e+09,3,'message','[4]',NULL,NULL,NULL,NULL,NULL,'File this.');
-INSERT INTO "messages" VALUES(8,2,1.79891103977262234686e+09,4,'reply','[3]',5,7,NULL,NULL,NULL,'Filed.');
-INSERT INTO "messages" VALUES(27,13,1.79891103996457934382e+09,14,'message','[24]',NULL,NULL,NULL,NULL,NULL,'Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. ');
-INSERT INTO "messages" VALUES(37,13,1.79891104000750207897e+09,24,'reply','[14]',27,31,NULL,NULL,NULL,'Good morning.');
-INSERT INTO "messages" VALUES(56,13,1.79891104001839804643e+09,14,'question','[20]',NULL,NULL,NULL,NULL,NULL,'Unanswered');
+INSERT INTO "messages" VALUES(5,2,1.7989167338985359669e+09,3,'message','[4]',NULL,NULL,NULL,NULL,NULL,'File this.');
+INSERT INTO "messages" VALUES(8,2,1.79891673390575122836e+09,4,'reply','[3]',5,7,NULL,NULL,NULL,'Filed.');
+INSERT INTO "messages" VALUES(27,13,1.79891673422790884968e+09,14,'message','[24]',NULL,NULL,NULL,NULL,NULL,'Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. Good morning. ');
+INSERT INTO "messages" VALUES(37,13,1.79891673430665564531e+09,24,'reply','[14]',27,31,NULL,NULL,NULL,'Good morning.');
+INSERT INTO "messages" VALUES(56,13,1.79891673432674384118e+09,14,'question','[20]',NULL,NULL,NULL,NULL,NULL,'Unanswered');
 CREATE TABLE receipts (
     client TEXT NOT NULL,
     call   INTEGER NOT NULL,
@@ -270,8 +271,9 @@ CREATE TABLE requests (
     expires   REAL,
     finished  REAL
 );
-INSERT INTO "requests" VALUES(50,13,'approval','open',24,NULL,45,49,NULL,'lookup','{"city": "Oslo"}','forecaster''s call lookup({"city": "Oslo"}) needs approval.',NULL,1.79891104001280808448e+09,NULL,NULL);
-INSERT INTO "requests" VALUES(58,13,'question','open',14,20,NULL,NULL,56,NULL,NULL,'Unanswered',NULL,1.79891104001839804643e+09,NULL,NULL);
+INSERT INTO "requests" VALUES(50,13,'approval','open',24,NULL,45,49,NULL,'lookup','{"city": "Oslo"}','forecaster''s call to lookup needs approval.
+  city: Oslo',NULL,1.79891673431607699391e+09,NULL,NULL);
+INSERT INTO "requests" VALUES(58,13,'question','open',14,20,NULL,NULL,56,NULL,NULL,'Unanswered',NULL,1.79891673432674384118e+09,NULL,NULL);
 CREATE TABLE roles (
     id          INTEGER PRIMARY KEY,
     room        INTEGER NOT NULL,
@@ -307,9 +309,9 @@ CREATE TABLE rooms (
     trial         TEXT,                         -- how the trial that it was made for ended
     created       REAL NOT NULL
 );
-INSERT INTO "rooms" VALUES(2,'Chat with archivist','chatwitharchivist','active',NULL,NULL,3,3,NULL,NULL,NULL,NULL,NULL,NULL,'all',NULL,1,1,NULL,NULL,NULL,NULL,NULL,NULL,1.79891103976872754094e+09);
-INSERT INTO "rooms" VALUES(10,'Closed','closed','completed',NULL,NULL,11,11,NULL,NULL,NULL,NULL,NULL,NULL,'all',NULL,NULL,1,'Nothing came of it.',NULL,NULL,NULL,NULL,NULL,1.79891103977321648596e+09);
-INSERT INTO "rooms" VALUES(13,'Lab','lab','active','Dress for the day','shared',14,14,NULL,NULL,NULL,NULL,1000000,NULL,'all',NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,1.79891103977352476116e+09);
+INSERT INTO "rooms" VALUES(2,'Chat with archivist','chatwitharchivist','active',NULL,NULL,3,3,NULL,NULL,NULL,NULL,NULL,NULL,'all',NULL,1,1,NULL,NULL,NULL,NULL,NULL,NULL,1.79891673389802145962e+09);
+INSERT INTO "rooms" VALUES(10,'Closed','closed','completed',NULL,NULL,11,11,NULL,NULL,NULL,NULL,NULL,NULL,'all',NULL,NULL,1,'Nothing came of it.',NULL,NULL,NULL,NULL,NULL,1.79891673390633130072e+09);
+INSERT INTO "rooms" VALUES(13,'Lab','lab','active','Dress for the day','shared',14,14,NULL,NULL,NULL,NULL,1000000,NULL,'all',NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,1.79891673390673375136e+09);
 CREATE TABLE runs (
     id          INTEGER PRIMARY KEY,
     room        INTEGER NOT NULL,
@@ -324,13 +326,13 @@ CREATE TABLE runs (
     finished    REAL,
     waits_on    TEXT                 -- set while a function member waits inside its run: the tasks it is blocked on
 );
-INSERT INTO "runs" VALUES(7,2,4,6,0,1,'completed','completed',NULL,1.79891103977178168295e+09,1.79891103977262234686e+09,NULL);
-INSERT INTO "runs" VALUES(29,13,20,25,0,1,'completed','completed',NULL,1.79891103996500754361e+09,1.79891104000670480731e+09,NULL);
-INSERT INTO "runs" VALUES(30,13,22,26,0,1,'failed','error',NULL,1.79891103996500754361e+09,1.79891104000670480731e+09,NULL);
-INSERT INTO "runs" VALUES(31,13,24,28,0,1,'completed','completed',NULL,1.79891103996500754361e+09,1.79891104000750207897e+09,NULL);
-INSERT INTO "runs" VALUES(40,13,24,39,0,1,'completed','completed',NULL,1.79891104000845384594e+09,1.79891104000998568535e+09,NULL);
-INSERT INTO "runs" VALUES(46,13,24,45,0,1,'suspended','request',NULL,1.79891104001058912279e+09,1.79891104001300644868e+09,NULL);
-INSERT INTO "runs" VALUES(59,13,20,53,0,1,'running',NULL,'fa6cf59406c9',1.79891104002227640154e+09,NULL,NULL);
+INSERT INTO "runs" VALUES(7,2,4,6,0,1,'completed','completed',NULL,1.79891673390494441983e+09,1.79891673390575122836e+09,NULL);
+INSERT INTO "runs" VALUES(29,13,20,25,0,1,'completed','completed',NULL,1.79891673422826600071e+09,1.79891673430573630337e+09,NULL);
+INSERT INTO "runs" VALUES(30,13,22,26,0,1,'failed','error',NULL,1.79891673422826600071e+09,1.79891673430573630337e+09,NULL);
+INSERT INTO "runs" VALUES(31,13,24,28,0,1,'completed','completed',NULL,1.79891673422826600071e+09,1.79891673430665564531e+09,NULL);
+INSERT INTO "runs" VALUES(40,13,24,39,0,1,'completed','completed',NULL,1.79891673430777859687e+09,1.79891673430937051774e+09,NULL);
+INSERT INTO "runs" VALUES(46,13,24,45,0,1,'suspended','request',NULL,1.79891673431145620353e+09,1.79891673431635618204e+09,NULL);
+INSERT INTO "runs" VALUES(59,13,20,53,0,1,'running',NULL,'c3e0b1189da8',1.79891673433040452005e+09,NULL,NULL);
 CREATE TABLE server (
     one       INTEGER PRIMARY KEY CHECK (one = 1),
     host      TEXT NOT NULL,
@@ -397,16 +399,16 @@ CREATE TABLE tasks (
     inputs     TEXT,
     result     TEXT
 );
-INSERT INTO "tasks" VALUES(6,2,4,'message','completed',NULL,0,1,0,0,0,NULL,9,NULL,5,1,5,NULL,NULL,NULL,0,0,NULL,NULL,0,0,0,3,NULL,1.79891103976916122441e+09,1.79891103977262234686e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "tasks" VALUES(25,13,20,'task','completed',NULL,0,1,0,0,0,NULL,35,NULL,25,1,NULL,NULL,'ff351de549d313366e4e57f8cc96b531','values',0,0,X'32302C4E6F6E65BCD1D738A77B324FF603CE574B691F8C',25,0,0,0,14,NULL,1.79891103996331048011e+09,1.79891104000670480731e+09,NULL,NULL,NULL,NULL,NULL,'Keep the values','[{"$kind":"frame","rows":2,"index":{"names":[null]},"labels":{"dtype":"str","labels":["city","rain"]},"columns":[{"dtype":"str","storage":"pyarrow","at":0},{"dtype":"float64","at":1}],"value":"UEFSMRUEFSYVOEwVBBUAEgAAKLUv/SATmQAABAAAAE9zbG8HAAAAVMWNa3nFjRUGFQoVClwVBBUAFQQVEBUEFQASHAAAAAQBAQMCFQQVIBUyTBUEFQASAAAotS/9IBCBAAAAAAAAAAD4PwAAAAAAAPh/FQYVChUKXBUEFQAVBBUQFQQVABIcAAAABAEBAwIVBBk8NQAYBnNjaGVtYRUEABUMJQIYATAlAEwcAAAAFQolAhgBMQAWBBkcGSwmABwVDBk1AAYQGRgBMBUMFgQWfBaOASZcJggpLBUEFQAVAgAVABUQFQIAPBYWGQYZJgAEAAAAJgAcFQoZNQAGEBkYATEVDBYEFnYWiAEm5AEmlgEpLBUEFQAVAgAVABUQFQIAPCkGGSYABAAAABbyARYEJggWlgIAGRwYDEFSUk9XOnNjaGVtYRjgAS8vLy8vNkFBQUFBUUFBQUFBQUFLQUF3QUJnQUZBQWdBQ2dBQUFBQUJCQUFNQUFBQUNBQUlBQUFBQkFBSUFBQUFCQUFBQUFJQUFBQkVBQUFBQkFBQUFOVC8vLzhBQUFFREVBQUFBQmdBQUFBRUFBQUFBQUFBQUFFQUFBQXhBQVlBQ0FBR0FBWUFBQUFBQUFJQUVBQVVBQWdBQmdBSEFBd0FBQUFRQUJBQUFBQUFBQUVVRUFBQUFCZ0FBQUFFQUFBQUFBQUFBQUVBQUFBd0FBQUFCQUFFQUFRQUFBQUFBQUFBABggcGFycXVldC1jcHAtYXJyb3cgdmVyc2lvbiAyNy4wLjAZLBwAABwAAADFAQAAUEFSMQ=="},{"day":{"$kind":"date","value":"2024-02-29"},"raw":{"$kind":"bytes","value":"AP8="},"pair":{"$kind":"tuple","value":[1,"🌧"]}}]','[{"$kind":"frame","rows":2,"index":{"names":[null]},"labels":{"dtype":"str","labels":["city","rain"]},"columns":[{"dtype":"str","storage":"pyarrow","at":0},{"dtype":"float64","at":1}],"value":"UEFSMRUEFSYVOEwVBBUAEgAAKLUv/SATmQAABAAAAE9zbG8HAAAAVMWNa3nFjRUGFQoVClwVBBUAFQQVEBUEFQASHAAAAAQBAQMCFQQVIBUyTBUEFQASAAAotS/9IBCBAAAAAAAAAAD4PwAAAAAAAPh/FQYVChUKXBUEFQAVBBUQFQQVABIcAAAABAEBAwIVBBk8NQAYBnNjaGVtYRUEABUMJQIYATAlAEwcAAAAFQolAhgBMQAWBBkcGSwmABwVDBk1AAYQGRgBMBUMFgQWfBaOASZcJggpLBUEFQAVAgAVABUQFQIAPBYWGQYZJgAEAAAAJgAcFQoZNQAGEBkYATEVDBYEFnYWiAEm5AEmlgEpLBUEFQAVAgAVABUQFQIAPCkGGSYABAAAABbyARYEJggWlgIAGRwYDEFSUk9XOnNjaGVtYRjgAS8vLy8vNkFBQUFBUUFBQUFBQUFLQUF3QUJnQUZBQWdBQ2dBQUFBQUJCQUFNQUFBQUNBQUlBQUFBQkFBSUFBQUFCQUFBQUFJQUFBQkVBQUFBQkFBQUFOVC8vLzhBQUFFREVBQUFBQmdBQUFBRUFBQUFBQUFBQUFFQUFBQXhBQVlBQ0FBR0FBWUFBQUFBQUFJQUVBQVVBQWdBQmdBSEFBd0FBQUFRQUJBQUFBQUFBQUVVRUFBQUFCZ0FBQUFFQUFBQUFBQUFBQUVBQUFBd0FBQUFCQUFFQUFRQUFBQUFBQUFBABggcGFycXVldC1jcHAtYXJyb3cgdmVyc2lvbiAyNy4wLjAZLBwAABwAAADFAQAAUEFSMQ=="},{"day":{"$kind":"date","value":"2024-02-29"},"raw":{"$kind":"bytes","value":"AP8="},"pair":{"$kind":"tuple","value":[1,"🌧"]}}]');
-INSERT INTO "tasks" VALUES(26,13,22,'task','failed',NULL,0,1,0,0,0,NULL,34,NULL,26,1,NULL,NULL,'ff351de549d302af9aafdf9eee4e43a8','failed',0,0,X'32322C4E6F6E65414C62FD114ED23CB083B1EEEF81267C',26,0,0,0,14,NULL,1.79891103996440362934e+09,1.79891104000670480731e+09,NULL,NULL,'ValueError: No data.',NULL,NULL,'Fail',NULL,NULL);
-INSERT INTO "tasks" VALUES(28,13,24,'message','completed',NULL,0,1,0,0,0,NULL,38,NULL,27,1,27,NULL,NULL,NULL,0,0,NULL,NULL,0,0,0,14,NULL,1.79891103996457934382e+09,1.79891104000750207897e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "tasks" VALUES(39,13,24,'compaction','completed',NULL,0,1,0,0,0,NULL,44,NULL,39,0,NULL,NULL,NULL,NULL,0,0,NULL,NULL,0,0,0,14,NULL,1.79891104000803089138e+09,1.79891104000998568535e+09,NULL,NULL,NULL,NULL,NULL,'',NULL,NULL);
-INSERT INTO "tasks" VALUES(45,13,24,'task','waiting','request',0,1,1,0,0,NULL,51,NULL,45,1,NULL,NULL,'b3147bde0964f97e24a81590333937c0','asking',0,0,X'32342C4E6F6E654A40ADA10D10D71DD7E23D51812DCCA9',45,0,0,0,14,NULL,1.79891104001021409032e+09,NULL,NULL,NULL,NULL,NULL,NULL,'Forecast',NULL,NULL);
-INSERT INTO "tasks" VALUES(53,13,20,'task','running',NULL,0,1,0,0,0,NULL,59,NULL,53,1,NULL,NULL,'ff351de549d30baa7afe12bd258130ae','running',0,0,X'32302C4E6F6E65DBC84E90DEDF2554FB620462AE948351',53,0,0,0,14,NULL,1.7989110400179307461e+09,NULL,NULL,NULL,NULL,NULL,NULL,'Running',NULL,NULL);
-INSERT INTO "tasks" VALUES(54,13,20,'task','queued',NULL,0,0,0,0,0,NULL,54,NULL,54,1,NULL,NULL,'ff351de549d30baa7afe12bd258130ae','queued',0,0,X'32302C4E6F6E65C5D925C0CE9CCC49E656F2D91466BAAE',54,0,0,0,14,NULL,1.79891104001815319056e+09,NULL,NULL,NULL,NULL,NULL,NULL,'Queued',NULL,NULL);
-INSERT INTO "tasks" VALUES(55,13,20,'task','waiting','prerequisites',2,0,0,0,0,NULL,55,NULL,55,1,NULL,NULL,'ff351de549d30baa7afe12bd258130ae','waiting',0,0,X'32302C4E6F6E652C34352C35339B854E7725D635231C869D80D1F85344',55,0,0,0,14,NULL,1798911040.01827,NULL,'[45,53]',NULL,NULL,NULL,NULL,'Waiting',NULL,NULL);
-INSERT INTO "tasks" VALUES(57,13,20,'question','queued',NULL,0,0,0,0,0,NULL,57,NULL,56,1,56,NULL,NULL,NULL,0,0,NULL,NULL,0,0,0,14,NULL,1.79891104001839804643e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "tasks" VALUES(6,2,4,'message','completed',NULL,0,1,0,0,0,NULL,9,NULL,5,1,5,NULL,NULL,NULL,0,0,NULL,NULL,0,0,0,3,NULL,1.7989167338985359669e+09,1.79891673390575122836e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "tasks" VALUES(25,13,20,'task','completed',NULL,0,1,0,0,0,NULL,35,NULL,25,1,NULL,NULL,'ff351de549d313366e4e57f8cc96b531','values',0,0,X'32302C4E6F6E65BCD1D738A77B324FF603CE574B691F8C',25,0,0,0,14,NULL,1.79891673422659277917e+09,1.79891673430573630337e+09,NULL,NULL,NULL,NULL,NULL,'Keep the values','[{"$kind":"frame","rows":2,"index":{"names":[null]},"labels":{"dtype":"str","labels":["city","rain"]},"columns":[{"dtype":"str","storage":"pyarrow","at":0},{"dtype":"float64","at":1}],"value":"UEFSMRUEFSYVOEwVBBUAEgAAKLUv/SATmQAABAAAAE9zbG8HAAAAVMWNa3nFjRUGFQoVClwVBBUAFQQVEBUEFQASHAAAAAQBAQMCFQQVIBUyTBUEFQASAAAotS/9IBCBAAAAAAAAAAD4PwAAAAAAAPh/FQYVChUKXBUEFQAVBBUQFQQVABIcAAAABAEBAwIVBBk8NQAYBnNjaGVtYRUEABUMJQIYATAlAEwcAAAAFQolAhgBMQAWBBkcGSwmABwVDBk1AAYQGRgBMBUMFgQWfBaOASZcJggpLBUEFQAVAgAVABUQFQIAPBYWGQYZJgAEAAAAJgAcFQoZNQAGEBkYATEVDBYEFnYWiAEm5AEmlgEpLBUEFQAVAgAVABUQFQIAPCkGGSYABAAAABbyARYEJggWlgIAGRwYDEFSUk9XOnNjaGVtYRjgAS8vLy8vNkFBQUFBUUFBQUFBQUFLQUF3QUJnQUZBQWdBQ2dBQUFBQUJCQUFNQUFBQUNBQUlBQUFBQkFBSUFBQUFCQUFBQUFJQUFBQkVBQUFBQkFBQUFOVC8vLzhBQUFFREVBQUFBQmdBQUFBRUFBQUFBQUFBQUFFQUFBQXhBQVlBQ0FBR0FBWUFBQUFBQUFJQUVBQVVBQWdBQmdBSEFBd0FBQUFRQUJBQUFBQUFBQUVVRUFBQUFCZ0FBQUFFQUFBQUFBQUFBQUVBQUFBd0FBQUFCQUFFQUFRQUFBQUFBQUFBABggcGFycXVldC1jcHAtYXJyb3cgdmVyc2lvbiAyNy4wLjAZLBwAABwAAADFAQAAUEFSMQ=="},{"day":{"$kind":"date","value":"2024-02-29"},"raw":{"$kind":"bytes","value":"AP8="},"pair":{"$kind":"tuple","value":[1,"🌧"]}}]','[{"$kind":"frame","rows":2,"index":{"names":[null]},"labels":{"dtype":"str","labels":["city","rain"]},"columns":[{"dtype":"str","storage":"pyarrow","at":0},{"dtype":"float64","at":1}],"value":"UEFSMRUEFSYVOEwVBBUAEgAAKLUv/SATmQAABAAAAE9zbG8HAAAAVMWNa3nFjRUGFQoVClwVBBUAFQQVEBUEFQASHAAAAAQBAQMCFQQVIBUyTBUEFQASAAAotS/9IBCBAAAAAAAAAAD4PwAAAAAAAPh/FQYVChUKXBUEFQAVBBUQFQQVABIcAAAABAEBAwIVBBk8NQAYBnNjaGVtYRUEABUMJQIYATAlAEwcAAAAFQolAhgBMQAWBBkcGSwmABwVDBk1AAYQGRgBMBUMFgQWfBaOASZcJggpLBUEFQAVAgAVABUQFQIAPBYWGQYZJgAEAAAAJgAcFQoZNQAGEBkYATEVDBYEFnYWiAEm5AEmlgEpLBUEFQAVAgAVABUQFQIAPCkGGSYABAAAABbyARYEJggWlgIAGRwYDEFSUk9XOnNjaGVtYRjgAS8vLy8vNkFBQUFBUUFBQUFBQUFLQUF3QUJnQUZBQWdBQ2dBQUFBQUJCQUFNQUFBQUNBQUlBQUFBQkFBSUFBQUFCQUFBQUFJQUFBQkVBQUFBQkFBQUFOVC8vLzhBQUFFREVBQUFBQmdBQUFBRUFBQUFBQUFBQUFFQUFBQXhBQVlBQ0FBR0FBWUFBQUFBQUFJQUVBQVVBQWdBQmdBSEFBd0FBQUFRQUJBQUFBQUFBQUVVRUFBQUFCZ0FBQUFFQUFBQUFBQUFBQUVBQUFBd0FBQUFCQUFFQUFRQUFBQUFBQUFBABggcGFycXVldC1jcHAtYXJyb3cgdmVyc2lvbiAyNy4wLjAZLBwAABwAAADFAQAAUEFSMQ=="},{"day":{"$kind":"date","value":"2024-02-29"},"raw":{"$kind":"bytes","value":"AP8="},"pair":{"$kind":"tuple","value":[1,"🌧"]}}]');
+INSERT INTO "tasks" VALUES(26,13,22,'task','failed',NULL,0,1,0,0,0,NULL,34,NULL,26,1,NULL,NULL,'ff351de549d302af9aafdf9eee4e43a8','failed',0,0,X'32322C4E6F6E65414C62FD114ED23CB083B1EEEF81267C',26,0,0,0,14,NULL,1.79891673422773385043e+09,1.79891673430573630337e+09,NULL,NULL,'ValueError: No data.',NULL,NULL,'Fail',NULL,NULL);
+INSERT INTO "tasks" VALUES(28,13,24,'message','completed',NULL,0,1,0,0,0,NULL,38,NULL,27,1,27,NULL,NULL,NULL,0,0,NULL,NULL,0,0,0,14,NULL,1.79891673422790884968e+09,1.79891673430665564531e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "tasks" VALUES(39,13,24,'compaction','completed',NULL,0,1,0,0,0,NULL,44,NULL,39,0,NULL,NULL,NULL,NULL,0,0,NULL,NULL,0,0,0,14,NULL,1.79891673430711698531e+09,1.79891673430937051774e+09,NULL,NULL,NULL,NULL,NULL,'',NULL,NULL);
+INSERT INTO "tasks" VALUES(45,13,24,'task','waiting','request',0,1,1,0,0,NULL,51,NULL,45,1,NULL,NULL,'b3147bde0964f97e24a81590333937c0','asking',0,0,X'32342C4E6F6E654A40ADA10D10D71DD7E23D51812DCCA9',45,0,0,0,14,NULL,1.79891673431103873252e+09,NULL,NULL,NULL,NULL,NULL,NULL,'Forecast',NULL,NULL);
+INSERT INTO "tasks" VALUES(53,13,20,'task','running',NULL,0,1,0,0,0,NULL,59,NULL,53,1,NULL,NULL,'ff351de549d3a1ff66824a5419d4cb0b','running',0,0,X'32302C4E6F6E65DBC84E90DEDF2554FB620462AE948351',53,0,0,0,14,NULL,1.79891673432622385027e+09,NULL,NULL,NULL,NULL,NULL,NULL,'Running',NULL,NULL);
+INSERT INTO "tasks" VALUES(54,13,20,'task','queued',NULL,0,0,0,0,0,NULL,54,NULL,54,1,NULL,NULL,'ff351de549d3a1ff66824a5419d4cb0b','queued',0,0,X'32302C4E6F6E65C5D925C0CE9CCC49E656F2D91466BAAE',54,0,0,0,14,NULL,1.79891673432644820214e+09,NULL,NULL,NULL,NULL,NULL,NULL,'Queued',NULL,NULL);
+INSERT INTO "tasks" VALUES(55,13,20,'task','waiting','prerequisites',2,0,0,0,0,NULL,55,NULL,55,1,NULL,NULL,'ff351de549d3a1ff66824a5419d4cb0b','waiting',0,0,X'32302C4E6F6E652C34352C35339B854E7725D635231C869D80D1F85344',55,0,0,0,14,NULL,1.79891673432659435268e+09,NULL,'[45,53]',NULL,NULL,NULL,NULL,'Waiting',NULL,NULL);
+INSERT INTO "tasks" VALUES(57,13,20,'question','queued',NULL,0,0,0,0,0,NULL,57,NULL,56,1,56,NULL,NULL,NULL,0,0,NULL,NULL,0,0,0,14,NULL,1.79891673432674384118e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE tool_calls (
     id          INTEGER PRIMARY KEY,
     room        INTEGER NOT NULL,

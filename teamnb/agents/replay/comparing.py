@@ -52,6 +52,8 @@ def of_progress(progress: Progress, kind: str) -> Request:
         opening, *later = progress.entries
         request["the task"] = without_ids(opening.text) if kind == "notice" else opening.text
         request["the goal"] = "".join(_GOAL.findall(opening.data.get("digest", ""))[:1])
+        # A file is kept under a digest of its content.
+        request["the attached images"] = "\n".join(opening.data.get("images", ()))
         known = [opening.text, *(shown or "" for *_, shown in progress.calls)]
         request["what it was told"] = without_ids(
             "\n".join(note for each in later for note in _notes(each.text, known))

@@ -74,7 +74,7 @@ class Matcher:
             return self._first(task, claim) == request
 
         for task in fitting[rank : rank + 1]:
-            # One that was cancelled before its first answer has no request to compare.
+            # One that was cancelled or left before its first answer has no request to compare.
             if task not in self._taken and (fits(task) or self._has_no_steps(task, claim)):
                 return self._take(work.id, task)
         tests: list[Callable[[int], bool]] = [lambda task: task not in self._taken and fits(task)]
@@ -84,7 +84,7 @@ class Matcher:
         return found and self._take(work.id, found)
 
     def _has_no_steps(self, task: int, claim: Claim) -> bool:
-        rests = claim.task.kind == "compaction" or self.recording.was_cut_off(task)
+        rests = claim.task.kind == "compaction" or self.recording.was_cut_off(task) or not self.recording.end_of(task)
         return rests and self._first(task, claim) is None
 
     def _with_setup(self, claim: Claim, work: Work, setup: Request) -> list[int]:
@@ -92,8 +92,12 @@ class Matcher:
         twins = self.recording.work.get(work.key, [])
         # Another version of Python gives other fingerprints for the same code.
         twins = [each for each in twins if each.code == work.code] or twins
-        firsts = ((each.id, self._first(each.id, claim)) for each in twins)
-        return [id for id, first in firsts if first is None or setup.items() <= first.items()]
+        firsts = {each.id: self._first(each.id, claim) for each in twins}
+        fitting = {id for id, first in firsts.items() if first and setup.items() <= first.items()}
+        # Rows that an edit left over never asked anything, and must not take the places of their successors.
+        versions = set(map(self.recording.version_of, fitting))
+        unasked = (id for id, first in firsts.items() if first is None)
+        return sorted(fitting.union(id for id in unasked if not fitting or self.recording.version_of(id) in versions))
 
     def nearest(self, claim: Claim, request: Request) -> Request | None:
         """The recorded first request that is most like one that has no match."""

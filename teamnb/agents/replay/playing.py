@@ -81,6 +81,7 @@ class _Replayer(Requester):
         super().__init__(stage, claim, connection, history)
         assert isinstance(connection, Recorded)
         self._player, self._recording = connection.player, connection.player.recording
+        self._pauses = self._recording.pauses
 
     def _stand(self) -> tuple[Standing, Matcher]:
         standing = self._channel.call(replaying.replay_standing)
@@ -104,6 +105,7 @@ class _Replayer(Requester):
         standing, matcher = self._stand()
         task = matcher.chosen.get(self._claim.task.id) or matcher.choose(self._claim, {}, {}) or _never()
         for step in self._recording.steps(task, self._claim.member.name)[standing.played :]:
+            await self._pauses.hold(self._channel, self._pauses.before_call(step.call))
             await self._play(task, step, None, None)
 
     async def answer(self, prompt: Prompt, tokens: int) -> None:
@@ -114,6 +116,7 @@ class _Replayer(Requester):
         if task is None:
             self._differs(matcher.nearest(claim, request), request)
         for step in self._recording.steps(task, claim.member.name)[standing.played :]:
+            await self._pauses.hold(self._channel, self._pauses.before_call(step.call))
             if step.purpose == "summary":
                 await self._play(task, step, None, None)
                 continue
@@ -123,6 +126,7 @@ class _Replayer(Requester):
             self._check_messages(standing)
             answer = None if step.ending else self._in_present_terms(self._recording.answer(step), standing, matcher)
             return await self._play(task, step, prompt.setup, answer)
+        await self._pauses.hold(self._channel, self._pauses.before_end(self._recording.end_of(task)))
         if self._recording.was_cut_off(task):
             await asyncio.sleep(_PATIENCE)
         self._fail("The recording ends before this call")

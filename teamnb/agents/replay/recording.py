@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from teamnb.agents.replay.comparing import NEWS
+from teamnb.agents.replay.holding import Pauses
 from teamnb.domain.records import Ending
 from teamnb.domain.states import STUCK
 from teamnb.operations import replaying, rows
@@ -23,6 +24,7 @@ _KEPT_DATA = ("tokens", "response", "cut", "blind")
 class Step(NamedTuple):
     """One recorded call. It led to the `entry`, which is an answer or a summary, or else to the run's `ending`."""
 
+    call: int
     member: int
     model: str
     purpose: str
@@ -44,6 +46,7 @@ class Recording:
         self.work: dict[str, list[Work]] = defaultdict(list)
         for each in replaying.work_in(tx, self.room.id, 0):
             self.work[each.key].append(each)
+        self.pauses = Pauses(tx)
         self.steps = lru_cache(4096)(self._steps)
         self.setup = lru_cache(256)(self._setup)
         # For each model, what its connection knew of it. For each member, its first model.
@@ -78,10 +81,10 @@ class Recording:
         summaries = tx.all(query, task, member, run)
         lookup = (
             "SELECT id, model, purpose, setup, last_entry, coalesce(finished - started, 0), entry, input_tokens,"
-            " cached_tokens, output_tokens FROM calls WHERE room = ? AND run = ? ORDER BY id"
+            " cached_tokens, output_tokens, live_cost FROM calls WHERE room = ? AND run = ? ORDER BY id"
         )
         for id, model, purpose, setup, last, seconds, entry, *usage in reversed(tx.all(lookup, room, run)):
-            is_last, step = step is None, Step(member, model, purpose, setup, last, Usage(*usage), seconds, entry)
+            is_last, step = step is None, Step(id, member, model, purpose, setup, last, Usage(*usage), seconds, entry)
             if purpose == "summary":
                 # A summary that took several calls is played as the last of them.
                 step = step._replace(entry=summaries.pop()[0] if summaries and summaries[-1][1] > id else None)
@@ -101,6 +104,15 @@ class Recording:
 
     def was_cut_off(self, task: int) -> bool:
         return bool(self._tx.one("SELECT 1 FROM events WHERE task = ? AND kind GLOB '*_cancelled'", task))
+
+    def end_of(self, task: int) -> int | None:
+        """The event that ended a task, unless the recording left it open."""
+        end: int | None = self._tx.value("SELECT event FROM tasks WHERE id = ? AND finished NOT NULL", task)
+        return end
+
+    def version_of(self, task: int) -> tuple[str | None, str | None]:
+        """The same for tasks with the same `output=`, whose member had not been edited in between."""
+        return tuple(self._tx.one("SELECT definition, output FROM tasks WHERE id = ?", task))
 
     def progress(self, task: int, step: Step) -> Progress:
         return replaying.progress_of(self._tx, self._room_of(task), task, step.member, step.last_entry)
