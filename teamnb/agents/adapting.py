@@ -1,12 +1,31 @@
-"""Adapting each tool's schema to a provider once. With 25 tools, doing it for every call is a sixth of the call."""
+"""Sparing a model the work that it would repeat for every call, which grows with the tools and the history."""
 
 from dataclasses import replace
+from typing import Any
 
 from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.tools import ToolDefinition
 
 
-def remember_schemas(model: Model) -> None:
+def spare_repeats(model: Model) -> None:
+    _remember_schemas(model)
+    if isinstance(model, OpenAIChatModel):
+        _send_as_given(model.client.chat.completions)
+
+
+def _send_as_given(completions: Any) -> None:
+    """The SDK copies each message and tool while it walks their types, but leaves `extra_body` alone."""
+    create = completions.create
+
+    def create_unwalked(*, extra_body: dict[str, Any] | None = None, **arguments: Any) -> Any:
+        plain = {name: arguments[name] for name in ("messages", "tools") if isinstance(arguments.get(name), list)}
+        return create(**arguments | dict.fromkeys(plain, ()), extra_body=plain | (extra_body or {}))
+
+    completions.create = create_unwalked
+
+
+def _remember_schemas(model: Model) -> None:
     """Override the hook in which a model adapts schemas. Its class depends on the provider, so this is no subclass."""
     adapt = model.customize_request_parameters
     latest: dict[str, tuple[ToolDefinition, ToolDefinition]] = {}
