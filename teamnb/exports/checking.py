@@ -134,7 +134,7 @@ def check(db: sqlite3.Connection, room: int, allowance: Allowance) -> None:
                 why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else repr(error)
                 raise ValueError(f"{table}.{column} is not as teamnb writes it ({why})") from None
     for table, column in _UNPARSED:
-        for (text,) in db.execute(f"SELECT {column} FROM {table} WHERE length({column}) > 100000"):
+        for (text,) in db.execute(f"SELECT {column} FROM {table} WHERE length(CAST({column} AS BLOB)) > 100000"):
             allowance.take(25 * (text.count("[") + text.count("{")))
     for fault, query in _RULES.items():
         if db.execute(query).fetchone():

@@ -100,9 +100,8 @@ class Store:
             connection.create_function("forget", 0, self._cache.clear)
             for table in _CACHED_TABLES:
                 for change in ("INSERT", "UPDATE", "DELETE"):
-                    connection.execute(
-                        f"CREATE TEMP TRIGGER {table}_{change} AFTER {change} ON {table} BEGIN SELECT forget(); END"
-                    )
+                    trigger = f"{table}_{change} AFTER {change} ON main.{table}"
+                    connection.execute(f"CREATE TEMP TRIGGER {trigger} BEGIN SELECT forget(); END")
         except BaseException:
             connection.close()
             raise
