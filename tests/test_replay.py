@@ -20,6 +20,7 @@ from rigs.sharing import furnish
 import teamnb
 from teamnb import board
 from teamnb.agents import embedded
+from teamnb.domain.errors import SetupError
 from teamnb.testing import ScriptedModel
 
 RAN = []
@@ -146,6 +147,37 @@ def test_it_needs_no_key(room, provider, model, elsewhere, monkeypatch):
     asyncio.run(replay.aio.add("spare", model="openai:gpt-5"))
     replay.remove("spare")
     assert (one_task(replay, model).result, len(provider.requests)) == ("four", 2)
+
+
+@pytest.mark.parametrize("model", ["messages"], indirect=True)
+def test_a_lasting_agent_needs_its_key_only_in_a_live_room(hub, provider, model, elsewhere, monkeypatch):
+    def run(room):
+        room.add(room._seat.engine.hub.agent("worker", "Be exact.", tools=[measure], **model))
+        task = room.assign("Measure rope", to="worker")
+        assert task.wait(timeout=60)
+        return task
+
+    provider.respond = sampling()
+    live = run(hub.room("Lab")).result
+    hub.room("Lab").export("lab.teamnb")
+    with monkeypatch.context() as keyless:
+        keyless.delenv("ANTHROPIC_API_KEY")
+        colleague = elsewhere()
+        assert run(colleague).result == run(hub.room("Lab", replay="lab.teamnb")).result == live
+        theirs = colleague._seat.engine.hub
+        for going_live in (theirs.agent("worker").chat, lambda: run(theirs.room("Lab")), lambda: run(hub.room("Lab"))):
+            with pytest.raises(SetupError, match=r"ANTHROPIC_API_KEY.*define 'worker' again"):
+                going_live()
+    assert len(provider.requests) == 2
+    assert run(theirs.room("Lab")).result != live
+
+
+@pytest.mark.parametrize("name", ["groq:llama-3.3-70b-versatile", "local:./absent.gguf"])
+def test_a_lasting_agent_needs_no_package_or_model_file_in_a_replay(recorded, hub, name):
+    agent = hub.agent("spare", model=name)
+    assert hub.room("Lab", replay="lab.teamnb").add(agent).state == "idle"
+    with pytest.raises(SetupError):
+        hub.room("Lab").add(agent)
 
 
 def test_the_embedded_model_replays_without_being_fetched_or_started(room, elsewhere, monkeypatch):

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from teamnb.api.seat import Seat
 from teamnb.api.showing import never_failing
+from teamnb.domain import names
+from teamnb.domain.errors import SetupError
 from teamnb.domain.records import AgentSpec
-from teamnb.operations import agents, members, teams
+from teamnb.operations import agents, members, replaying, teams
 from teamnb.operations.channel import Channel
 
 if TYPE_CHECKING:
@@ -60,7 +62,14 @@ class Agent:
 
     def chat(self) -> "Room":
         """Its one-to-one room."""
+        self._require_model()
         return self._open_chat(self.name)
+
+    def _require_model(self, room: Channel | None = None) -> None:
+        """Raise what `hub.agent` kept back, unless the room is a replay, which needs no model."""
+        lack = self._channel.store.holder.lacking.get(names.fold(self.name))
+        if lack and not (room and room.call(replaying.replay_digest)):
+            raise SetupError(f"{lack} Then define {self.name!r} again with hub.agent(...).")
 
     @never_failing
     def __repr__(self) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
@@ -12,8 +13,9 @@ from teamnb.agents.connections import Connection
 from teamnb.api.arguments import several, text_of
 from teamnb.api.engine import Engine
 from teamnb.domain import names
-from teamnb.domain.errors import InvalidError
-from teamnb.domain.records import AgentSpec
+from teamnb.domain.errors import InvalidError, NotFoundError, SetupError
+from teamnb.domain.records import AgentSpec, ModelSpec
+from teamnb.operations import agents
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
@@ -48,12 +50,14 @@ def define(
     run: Callable[..., Any] | None,
     permission: str,
     options: Options,
+    lasting: str | None = None,
 ) -> Definition:
+    """`lasting` names an agent of the hub. It may be meant for a replay, so its model need not be usable yet."""
     for name in options.keys() - Options.__annotations__.keys():
         known = ["model", "base_url", "api_key", "tools", "run", "permission", *Options.__annotations__]
         raise InvalidError(f"An agent has no option {name!r}. {names.suggestion(name, known, 'Options')}")
     settings, executor = engine.store.settings, engine.controller.executor
-    model_spec, connection = None, None
+    model_spec, connection, lack = None, None, None
     if run is not None:
         if model is not None or base_url or api_key or tools:
             raise InvalidError("A member is either a function (run=) or a model with tools, so give only one of them.")
@@ -62,7 +66,12 @@ def define(
         if base_url and model is None and connections.is_embedded(settings.model):
             raise InvalidError("base_url= needs model= too: the name that the server knows the model by.")
         chosen = settings.model if model is None else model
-        model_spec, connection = executor.connect(chosen, base_url, api_key, options.get("price"), held_as)
+        try:
+            model_spec, connection = executor.connect(chosen, base_url, api_key, options.get("price"), held_as)
+        except SetupError as error:
+            if lasting is None:
+                raise
+            model_spec, lack = _unusable(engine, lasting, chosen.strip()), str(error)
         code = agent_code.tool_code(tools, model)
     executor.check(code)
     workspace, reasoning = options.get("workspace"), options.get("reasoning")
@@ -80,7 +89,19 @@ def define(
         max_tokens=_number(options, "max_tokens", 1, int),
         context_window=_number(options, "context_window", 256, int),
     )
+    if lasting:
+        engine.store.holder.lacking[names.fold(lasting)] = lack or ""
     return Definition(spec, code, connection)
+
+
+def _unusable(engine: Engine, agent: str, model: str) -> ModelSpec:
+    """The stored model, if it has this name, so that the agent's live rooms go on in processes that can run it."""
+    with suppress(NotFoundError):
+        stored = engine.channel.call(agents.agent_read, agent).spec.model
+        if stored and (stored.name, stored.base_url, stored.held_as) == (model, None, None):
+            return stored
+    # No process holds a key under this name, so none calls the model.
+    return ModelSpec(model, held_as=f"0/{names.fold(agent)}")
 
 
 def _denied(given: Any, code: Code) -> tuple[str, ...]:

@@ -153,6 +153,7 @@ class Hub:
             run,
             permission,
             options,
+            lasting=name,
         )
         with engine.outfit.using(connection):
             id = self._call(agents.agent_define, name, spec)

@@ -92,6 +92,8 @@ class Holder:
     # For each agent: its code's fingerprint as stored, and a function that gives it as of now.
     code: dict[int | None, tuple[str, Callable[[], str]]] = field(default_factory=dict)
     models: set[ModelSpec] = field(default_factory=set)
+    # For a lasting agent's folded name: why its model cannot be used here, except in a replay.
+    lacking: dict[str, str] = field(default_factory=dict)
     # It reaches the hub over the network.
     remote: bool = False
     # For a table and a room: how many rows it had, and the ledger's last event before they were counted.

@@ -52,6 +52,7 @@ class Team(RoomBase):
         if isinstance(name, Agent):
             if instructions or model or base_url or api_key or tools or run or options or permission != "workspace":
                 raise InvalidError(f"{name.name!r} is a lasting agent. Change it with hub.agent(...), not here.")
+            name._require_model(self._seat.channel)
             member = self._call(members.member_seat, name.name, role, leader)
             engine.controller.keeper.changed(self._seat.id)
             return Member(self._seat, member.id)
