@@ -24,7 +24,7 @@ TABLE = {
     "knock": "membership_read replay_digest room_leave tools_offered",
     "read": """attachment_read batch_counts batch_dormant batch_leftovers batch_rows batch_spent
         call_request context_read
-        copy_extent copy_rows feed_erased feed_events_after feed_events_before feed_lines feed_lines_again
+        copy_extent copy_file copy_rows feed_erased feed_events_after feed_events_before feed_lines feed_lines_again
         feed_live_runs feed_members feed_outline feed_requests feed_runs feed_task feed_tasks feed_totals
         history_read is_guest
         last_event member_model member_presence member_read member_rows member_state message_deliveries message_page

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import json
+import random
 import threading
 from email.message import Message
 
@@ -10,6 +11,7 @@ import nbformat
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
+from PIL import Image
 from rigs import browser
 from rigs.processes import until
 from rigs.prompts import Request, first_fault
@@ -226,3 +228,38 @@ def test_a_notebook_has_the_code_that_agents_ran_with_its_outputs(room, tmp_path
     assert f"```python\n{plot}\n```" in texts[".md"]
     assert "(scripted)" in texts[".md"]
     assert_same_frames(room, teamnb.load("room.teamnb"))
+
+
+def attached(room):
+    return {each.name: each.read_bytes() for message in room.history() for each in message.attachments}
+
+
+def test_attachments_come_with_the_room_and_are_held_once(room, parties):
+    contents = {"large.bin": random.Random(1).randbytes(200_000), "empty": b"", "Åre.txt": b"snow"}
+    for _ in range(3):
+        room.say("Here.", attach=contents.items())
+    assert room.export("lab.teamnb").stat().st_size < 300_000
+    loaded = teamnb.load("lab.teamnb")
+    assert attached(loaded) == attached(teamnb.load(loaded.export("again.teamnb"))) == contents
+    assert attached(teamnb.load(parties.guest("bob").export("guest.teamnb"))) == contents
+
+
+def test_an_attachment_that_is_gone_changed_or_holds_a_key_is_only_named(room, monkeypatch):
+    key = "sk-attached-before-it-was-known"
+    gone, changed, *_ = room.say(
+        "Here.", attach=[("gone", b"1"), ("changed", b"2"), ("keyed", key.encode()), ("kept", b"3")]
+    ).attachments
+    gone.unlink()
+    changed.write_bytes(b"other")
+    monkeypatch.setenv("LATER_API_KEY", key)
+    _, tables = tables_of(room.export("lab.teamnb"))
+    assert [row["path"].rpartition("/")[2] for row in tables["attachments"]] == ["kept"]
+    assert len(teamnb.load("lab.teamnb").frames.messages().attachments[0]) == 4
+
+
+def test_a_report_shows_attached_pictures_and_no_other_file(room):
+    Image.new("RGB", (4, 4)).save("dot.png")
+    room.say("Look.", attach=["dot.png", ("page.png", b"<svg onload=alert(1)>"), ("notes.txt", b"plain words")])
+    page = room.export("lab.html").read_text(encoding="utf-8")
+    assert (page.count("<img"), "data:image/png;base64,iVBOR" in page, "notes.txt" in page) == (1, True, True)
+    assert [each for each in ("onload", "plain words") if each in page] == []

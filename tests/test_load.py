@@ -18,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from rigs.sharing import FRAMES, TABLE, rewrite, seal, tables_of
+from rigs.sharing import FRAMES, RAIN, TABLE, rewrite, seal, tables_of
 
 import teamnb
 from teamnb import board
@@ -41,6 +41,7 @@ def test_a_file_of_each_released_format_opens(version):
     room = teamnb.load(DATA / f"room-{version}.teamnb")
     assert (room.name, room.task("weather").result) == ("Weather", "Rain 🌧 in Oslo")
     pd.testing.assert_frame_equal(room.task("table").result, TABLE.assign(note="Rain 🌧 in Oslo"))
+    assert room.history()[-1].attachments[0].read_bytes() == RAIN
     assert "Bring a coat" in board.snapshot_of(room)
     room.board().close()
 
@@ -110,6 +111,11 @@ def test_changed_line_endings_do_not_matter(tmp_path):
         ("entries", "data", '{"images":["/etc/hostname"]}'),
         ("entries", "data", '{"images":["attachments/../../secret.png"]}'),
         ("messages", "attachments", '["../secret"]'),
+        ("attachments", "path", "../outside"),
+        ("attachments", "path", None),
+        ("attachments", "piece", "b3RoZXI="),
+        ("attachments", "piece", "not base 64 é"),
+        ("attachments", "piece", 5),
         ("messages", "sender", 999_999),
         ("rooms", "parent", 1),
         ("events", "cause", 999),
@@ -125,6 +131,26 @@ def test_changed_line_endings_do_not_matter(tmp_path):
 def test_an_inconsistent_file_is_refused(tmp_path, table, column, value):
     with pytest.raises(InvalidError, match="damaged"):
         teamnb.load(doctored(tmp_path, table, column, value))
+
+
+@pytest.mark.parametrize("name", ["../../../escaped", ".hidden", "a/b", "a b", "x" * 300])
+def test_an_attachment_is_written_only_under_a_plain_name(tmp_path, name, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    lines = CURRENT.read_text(encoding="utf-8").replace("rain.csv", name).split("\n")[:-2]
+    with pytest.raises(InvalidError, match="damaged"):
+        teamnb.load(seal(tmp_path / "odd.teamnb", lines))
+    assert list(scratch.iterdir()) == []
+
+
+def test_attachments_count_against_the_limits_however_small(room):
+    room.say("Large.", attach=[("large", bytes(1_200_000))])
+    with pytest.raises(LimitError, match="one of its attachments"):
+        teamnb.load(room.export("lab.teamnb"), max_bytes=4_000_000)
+    room.clear()
+    room.say("Small.", attach=[(f"file{number}", b"") for number in range(20)])
+    with pytest.raises(LimitError, match="max_bytes"):
+        teamnb.load(room.export("lab.teamnb"), max_bytes=100_000)
 
 
 def test_any_one_changed_cell_is_refused_or_can_be_read(tmp_path):

@@ -69,7 +69,7 @@ class Workers:
             if home:
                 return self._adopt(home, room)
         # It is not stored, so the next call tries it again.
-        return Result(room, None, _LOST, "lease_lost", 0, 0, None, None, None, bool(recording))
+        return Result(room, None, _LOST, "lease_lost", 0, 0, None, None, None, None, bool(recording))
 
     def _attempt(self, order: _Order, stop: Stop) -> _Home | None:
         with self._sharing:

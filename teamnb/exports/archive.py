@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from teamnb.domain.errors import InvalidError, LimitError, NotFoundError, TeamError
 from teamnb.domain.inflation import Allowance
-from teamnb.exports import checking
+from teamnb.exports import attachments, checking
 from teamnb.exports.copy import Copy, insert
 from teamnb.operations.copying import EXPORTED
 from teamnb.store.transaction import to_json
@@ -41,15 +41,23 @@ def _lines(copy: Copy) -> Iterator[str]:
         rows = copy.db.execute(f"SELECT * FROM {table}")
         yield to_json({"table": table, "columns": [each[0] for each in rows.description]})
         yield from map(to_json, rows)
+    if copy.attached:
+        yield to_json({"table": attachments.TABLE, "columns": attachments.COLUMNS})
+        yield from map(to_json, attachments.rows(copy))
 
 
-def read(path: Path, db: sqlite3.Connection, max_bytes: int = MAX_BYTES) -> tuple[int, str]:
-    """Fill an empty store from a file that may be anyone's. Returns its room's id, and its checksum."""
+def read(path: Path, db: sqlite3.Connection, max_bytes: int = MAX_BYTES, home: Path | None = None) -> tuple[int, str]:
+    """Fill an empty store from a file that may be anyone's, and `home` with its attachments.
+
+    Returns its room's id, and its checksum.
+    """
+    db.execute(f"CREATE TEMP TABLE {attachments.TABLE} ({', '.join(attachments.COLUMNS)})")
     try:
         with _open(path, max_bytes) as file:
             room, expected = _ends(file, path)
             _Tables(file, max_bytes).read_into(db, expected)
         checking.check(db, room, Allowance(max_bytes))
+        attachments.unpack(db, home, max_bytes)
     except LimitError as error:
         raise LimitError(f"{path} is too large to open: {error}. If you trust it, raise load()'s max_bytes.") from None
     except TeamError:
@@ -102,7 +110,7 @@ class _Tables:
     def read_into(self, db: sqlite3.Connection, expected: str) -> None:
         self._advance()
         self._advance()
-        left = list(_TABLES)
+        left = [*_TABLES, attachments.TABLE]
         while self._line.startswith(b'{"table":') and len(self._line) < _LONGEST_HEADING:
             heading = json.loads(self._line)
             table, columns = heading["table"], heading.get("columns")

@@ -39,6 +39,7 @@ class Step(NamedTuple):
         text: Its prose, a tool's arguments, or the code.
         value: A value in its stored form: inputs, a result, or what a tool returned.
         note: Anything else: attachments, an error, a decision.
+        files: The paths of its attachments.
     """
 
     kind: str
@@ -49,6 +50,7 @@ class Step(NamedTuple):
     text: str = ""
     value: str | None = None
     note: str = ""
+    files: tuple[str, ...] = ()
 
 
 class Member(NamedTuple):
@@ -69,7 +71,7 @@ def counted(number: int, noun: str) -> str:
 
 class Conversation:
     def __init__(self, copy: Copy) -> None:
-        self.db, self.room = copy
+        self.db, self.room = copy.db, copy.room
         self.name, self.goal, self.state, self.summary, self._leader, self.began = self.one(
             "SELECT name, goal, state, summary, leader, created FROM rooms WHERE id = ?1"
         )
@@ -122,10 +124,11 @@ class Conversation:
 
     def _described(self, step: Step, to: str, value: Any, detail: Any) -> Step:
         if step.kind == "message":
-            files = ", ".join(each.rpartition("/")[2] for each in json.loads(value or "[]"))
+            files = tuple(json.loads(value or "[]"))
+            named = ", ".join(each.rpartition("/")[2] for each in files)
             verb = {"reply": "replied", "question": "put a question", "discussion": "opened a discussion"}.get(detail)
             what = f"{verb or 'wrote'}{to and (' among ' if detail == 'discussion' else ' to ') + to}"
-            return step._replace(what=what, note=files and f"Attached: {files}")
+            return step._replace(what=what, note=named and f"Attached: {named}", files=files)
         if step.kind == "task":
             return step._replace(what=f"assigned task {detail} to {to}", value=value)
         if step.kind == "result":

@@ -4,7 +4,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from teamnb.domain import secrets
 from teamnb.domain.errors import ConflictError
@@ -17,11 +17,18 @@ from teamnb.store.transaction import Tx
 _TRIES = 3
 
 
-class Copy(NamedTuple):
+class Copy:
     """`db` has the store's tables. Its `holds` lists the agents that were online."""
 
-    db: sqlite3.Connection
-    room: int
+    def __init__(self, db: sqlite3.Connection, room: int, channel: Channel) -> None:
+        self.db, self.room, self._channel = db, room, channel
+        query = "SELECT value, room, m.id FROM messages m, json_each(attachments) ORDER BY m.id"
+        # For the path of each attachment, a room and a message that has it.
+        self.attached: dict[str, tuple[int, int]] = {path: (room, id) for path, room, id in db.execute(query)}
+
+    def attachment(self, path: str) -> bytes | None:
+        """A file's content never changes, so it need not be read at the same moment as the rows."""
+        return self._channel.call(copying.copy_file, *self.attached[path], path)
 
 
 def blank(path: Path | None = None) -> sqlite3.Connection:
@@ -46,12 +53,13 @@ def copy_of(channel: Channel) -> Copy:
     """The room at one moment, however busy it is. From elsewhere, that takes a moment at which it is at rest."""
     secrets.remember_environment(os.environ)
     if isinstance(channel, LocalChannel):
-        return channel.store.read(channel.actor, lambda tx: _fill(_caller_in(tx))[0])
+        db, extent = channel.store.read(channel.actor, lambda tx: _fill(_caller_in(tx)))
+        return Copy(db, extent.rooms[0], channel)
     for _ in range(_TRIES):
-        copy, last_event = _fill(channel.call)
-        if channel.call(copying.copy_extent).last_event == last_event:
-            return copy
-        copy.db.close()
+        db, extent = _fill(channel.call)
+        if channel.call(copying.copy_extent).last_event == extent.last_event:
+            return Copy(db, extent.rooms[0], channel)
+        db.close()
     raise ConflictError("The room kept changing while it was read. Export it once it is at rest, or pause it first.")
 
 
@@ -67,7 +75,7 @@ def _caller_in(tx: Tx) -> Callable[..., Any]:
     return call
 
 
-def _fill(call: Callable[..., Any]) -> tuple[Copy, int]:
+def _fill(call: Callable[..., Any]) -> tuple[sqlite3.Connection, copying.Extent]:
     extent: copying.Extent = call(copying.copy_extent)
     db = blank()
     try:
@@ -83,7 +91,7 @@ def _fill(call: Callable[..., Any]) -> tuple[Copy, int]:
     except BaseException:
         db.close()
         raise
-    return Copy(db, extent.rooms[0]), extent.last_event
+    return db, extent
 
 
 def _close_off(db: sqlite3.Connection, extent: copying.Extent) -> None:

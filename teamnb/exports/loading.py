@@ -14,6 +14,7 @@ from teamnb.api.seat import Seat
 from teamnb.domain.errors import ConflictError, InvalidError
 from teamnb.domain.records import Actor
 from teamnb.exports import File, path_of
+from teamnb.operations import messages
 from teamnb.operations.channel import LocalChannel
 from teamnb.operations.declare import OPERATIONS
 from teamnb.runtime.keeper import Keeper
@@ -25,9 +26,9 @@ R = TypeVar("R")
 
 
 def load(path: File, *, max_bytes: int = 2**30) -> Room:
-    """Open a `.teamnb` file as a read-only room, with its frames, board and plots. The file can be a stranger's.
+    """Open a `.teamnb` file as a read-only room, with its frames, board, plots and attachments.
 
-    Nothing in it is run, nobody is contacted, and no hub of yours is touched.
+    The file can be a stranger's. Nothing in it is run, nobody is contacted, and no hub of yours is touched.
 
     Args:
         path: A file from `room.export("name.teamnb")`.
@@ -43,7 +44,7 @@ def load(path: File, *, max_bytes: int = 2**30) -> Room:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         home.prepare(folder)
         with closing(copy.blank(folder / home.DATABASE)) as db:
-            room, _ = archive.read(source, db, max_bytes)
+            room, _ = archive.read(source, db, max_bytes, folder)
             # No process has this code, so none could ever run these agents.
             db.execute("UPDATE agents SET spec = json_set(spec, '$.code', 'not in the file')")
             (host,) = db.execute("SELECT host FROM rooms WHERE id = ?", (room,)).fetchone()
@@ -70,7 +71,8 @@ class _ReadOnly(LocalChannel):
     read_only = True
 
     def call(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-        if OPERATIONS[function].writes:
+        # Reading the history marks it as read, which changes nothing but this temporary copy.
+        if OPERATIONS[function].writes and function is not messages.unread_clear:
             _refuse()
         return super().call(function, *args, **kwargs)
 

@@ -6,6 +6,7 @@ from importlib import resources
 
 from teamnb.board import display
 from teamnb.board.markdown import to_html
+from teamnb.domain import values
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.previews import excerpt
 from teamnb.exports.conversation import Conversation, Step, clock, counted
@@ -13,6 +14,7 @@ from teamnb.exports.copy import Copy
 from teamnb.exports.markdown import LONGEST_VALUE, shown
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+_PICTURES = (".png", ".jpg", ".jpeg", ".gif")
 _MOST_BARS = 2000
 _HUES = (215, 150, 28, 285, 345, 185, 55, 255)
 
@@ -32,7 +34,7 @@ def write(copy: Copy) -> Iterator[str]:
     yield from _tasks(room)
     yield "<h2>Conversation</h2>\n"
     for step in room.steps():
-        yield _step(step, hues.get(step.member or 0))
+        yield _step(step, hues.get(step.member or 0), _pictures(copy, step))
     yield "<footer>Exported by teamnb. Times are UTC.</footer></main></body></html>\n"
 
 
@@ -99,7 +101,12 @@ def _tasks(room: Conversation) -> Iterator[str]:
     yield "</tbody></table></div>\n" * bool(number)
 
 
-def _step(step: Step, hue: int | None) -> str:
+def _pictures(copy: Copy, step: Step) -> str:
+    contents = (copy.attachment(path) for path in step.files if path.lower().endswith(_PICTURES))
+    return "".join(display.pictures_html(values.encode(each)) for each in contents if each)
+
+
+def _step(step: Step, hue: int | None, pictures: str) -> str:
     title = f"<b>{escape(step.who)}</b> {escape(step.what)}<time>{clock(step.time)}</time>"
     is_call = step.kind in ("tool", "code")
     body = display.preformatted(step.text) if is_call else to_html(step.text)
@@ -107,6 +114,7 @@ def _step(step: Step, hue: int | None) -> str:
         value = _value(step.value, prose=step.kind == "result")
         body += f"<details><summary>Inputs</summary>{value}</details>" if step.kind == "task" else value
     body += display.preformatted(step.note) if step.note else ""
+    body += pictures
     if is_call:
         inner = f"<details{' open' * (step.kind == 'code')}><summary>{title}</summary>{body}</details>"
     else:

@@ -9,7 +9,7 @@ from teamnb.domain import replays, secrets
 from teamnb.domain.errors import NotFoundError
 from teamnb.domain.names import one_of
 from teamnb.domain.records import Actor, ModelSpec
-from teamnb.operations import presence, rows
+from teamnb.operations import files, presence, rows
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.table_columns import TABLES
 from teamnb.operations.table_filters import hidden_agents, inside
@@ -105,10 +105,7 @@ def _visible_agents(tx: Tx) -> str:
 @operation(Access.READ, writes=False)
 def copy_rows(tx: Tx, room: int, table: str, span: tuple[int, int] | None = None) -> Rows:
     """A page of one table, with no key, address or folder of this machine in it. Pass its `rest` for the next."""
-    if room not in rows.answered_for(tx):
-        raise NotFoundError(f"No room {room} belongs to {rows.room(tx).name!r}.")
-    if room != tx.actor.room:
-        tx.actor = Actor(room, rows.room(tx, room).host)
+    _enter(tx, room)
     columns, where = visible(tx, one_of(table, EXPORTED, "table"))
     names = [name for name in columns if name not in _LOCAL]
     first, last = span or tx.one(f"SELECT min(rowid), max(rowid) FROM {table} x WHERE {EXPORTED[table]}", room)
@@ -122,6 +119,24 @@ def copy_rows(tx: Tx, room: int, table: str, span: tuple[int, int] | None = None
         found.append(row)
         size += sum(len(cell) for cell in row if type(cell) is str)
     return Rows(names, list(_portable(tx, table, names, found)), None)
+
+
+@operation(Access.READ, writes=False)
+def copy_file(tx: Tx, room: int, message: int, path: str) -> bytes | None:
+    """A message's file, unless it has since been deleted or changed, or is now known to hold a key."""
+    _enter(tx, room)
+    try:
+        content = files.attachment_read(tx, message, path)
+    except NotFoundError:
+        return None
+    return content if files.is_path_for(path, content) and not files.holds_key(content) else None
+
+
+def _enter(tx: Tx, room: int) -> None:
+    if room not in rows.answered_for(tx):
+        raise NotFoundError(f"No room {room} belongs to {rows.room(tx).name!r}.")
+    if room != tx.actor.room:
+        tx.actor = Actor(room, rows.room(tx, room).host)
 
 
 def _portable(tx: Tx, table: str, names: list[str], found: list[list[Any]]) -> Iterator[tuple[Any, ...]]:

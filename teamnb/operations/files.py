@@ -22,6 +22,14 @@ def path_for(safe_name: str, content: bytes) -> str:
     return f"{FOLDER}/{hashlib.sha256(content).hexdigest()[:32]}/{safe_name}"
 
 
+def is_path_for(path: str, content: bytes) -> bool:
+    return bool(_STORED.fullmatch(path)) and path == path_for(path.rpartition("/")[2], content)
+
+
+def holds_key(content: bytes) -> bool:
+    return secrets.redact_bytes(content) != content
+
+
 def check_limits(count: int, size: int, settings: Settings) -> None:
     if count > settings.max_attachments:
         raise LimitError(
@@ -48,9 +56,9 @@ def locate(home: Path, stored: str) -> Path:
 
 def keep(home: Path, files: dict[str, bytes]) -> None:
     for path, content in files.items():
-        if not _STORED.fullmatch(path) or path != path_for(path.rpartition("/")[2], content):
+        if not is_path_for(path, content):
             raise InvalidError(f"{path[:200]!r} is not the path that this file is kept under. Send it with attach=.")
-        if secrets.redact_bytes(content) != content:
+        if holds_key(content):
             raise InvalidError(f"{path.rpartition('/')[2]!r} holds an API key. Take that out, and attach it again.")
     try:
         for path, content in files.items():

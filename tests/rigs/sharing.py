@@ -10,6 +10,7 @@ import teamnb
 from teamnb.testing import ScriptedModel, call, report
 
 FRAMES = ("members", "messages", "tasks", "runs", "calls", "tool_calls", "failures", "requests", "events", "warnings")
+RAIN = b"city,mm\nOslo,4\n"
 TABLE = pd.DataFrame({"city": ["Oslo", "Åre 🏔"], "seen": pd.to_datetime(["2026-01-02", "2026-03-04"], utc=True)})
 
 
@@ -33,6 +34,7 @@ def furnish(room):
     room.assign("Guess", to="novice")
     room.wait()
     room.say("@scout what should I wear? 🧥").replies()
+    room.say("For the record.", to="owner", attach=[("rain.csv", RAIN)])
     return room
 
 
