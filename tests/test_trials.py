@@ -72,6 +72,31 @@ def test_only_what_is_new_or_changed_runs_again(hub, capsys):
     assert not teamnb.trials(product, {"a": [1], "b": [3]}, name="afresh", hub=hub).reused[0]
 
 
+def test_an_edit_to_the_data_runs_trials_again_and_what_they_write_does_not(hub):
+    key, table, cache = {"a": 1}, pd.DataFrame({"b": [10]}), {}
+
+    def lookup():
+        return table.b.sum()
+
+    def scored(room, tool):
+        CALLED.append(1)
+        cache[len(cache)] = "seen"
+        return key["a"] + tool()
+
+    def run():
+        found = teamnb.trials(scored, {"tool": [lookup]}, hub=hub)
+        return found.score[0], found.reused[0]
+
+    assert [run(), run()] == [(11, False), (11, True)]
+    key["a"] = 2
+    assert run() == (12, False)
+    table.loc[0, "b"] = 20
+    assert [run(), run()] == [(22, False), (22, True)]
+    CALLED.append("by hand")
+    cache.clear()
+    assert run() == (22, True)
+
+
 def test_functions_and_models_in_the_grid_are_told_apart(hub):
     def trial(room, how):
         room.add("member", **how)

@@ -15,7 +15,8 @@ from teamnb.domain import names
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import InvalidError, NotFoundError
 from teamnb.domain.extras import require_extra
-from teamnb.experiments.grid import Grid, Trial, plan, settings_in
+from teamnb.experiments.data import Data
+from teamnb.experiments.grid import Grid, Trial, digest_of, plan, settings_in
 from teamnb.experiments.running import Options, Ran, Stop, run_trial
 from teamnb.exports import path_of
 
@@ -47,7 +48,7 @@ def trials(
     """Run `fn(room, **params)` for each setting in a grid, each time in a fresh room. One row for each trial.
 
     Finished trials are stored. Calling again runs only those that are new, interrupted, or changed by an edit
-    to `fn` or the grid. A trial that raises is a row with its `error`.
+    to `fn`, the data that it reads, or the grid. A trial that raises is a row with its `error`.
 
     Args:
         fn: A `def` or `async def` that sets up the room, waits for its work, and returns a number or a dict.
@@ -74,7 +75,8 @@ def trials(
     ]
     options, hub = Options(budget_of(budget), bool(retry), folders[0], folders[1]), hub or default_hub()
     name = names.clean(getattr(fn, "__name__", "trial") if name is None else name, "trial")
-    planned = plan(fn, settings_in(grid, hub.settings.max_rooms // repeats), repeats, name, hub.settings.model)
+    data = Data(digest_of)
+    planned = plan(fn, settings_in(grid, hub.settings.max_rooms // repeats), repeats, name, hub.settings.model, data)
     for trial in planned:
         if options.replay and not (options.replay / trial.file).is_file():
             raise NotFoundError(
@@ -87,7 +89,10 @@ def trials(
 
         workers = Workers(cluster, hub, fn, planned, name)
         options, parallel = options._replace(elsewhere=workers.run), parallel or max(workers.width, _AT_ONCE)
-    done = dict(_with_progress(_run_all(hub, fn, planned, options, int(parallel or _AT_ONCE)), name, len(planned)))
+    try:
+        done = dict(_with_progress(_run_all(hub, fn, planned, options, int(parallel or _AT_ONCE)), name, len(planned)))
+    finally:
+        data.note_changes()
     if reused := sum(each.reused for each in done.values()):
         say(f"teamnb reused {reused:,} of {len(planned):,} trials from earlier; another name= runs them afresh.")
     return table([(trial, done[trial.room].result, done[trial.room].reused) for trial in planned])

@@ -10,6 +10,7 @@ from teamnb.agents.code import Tool
 from teamnb.domain import values
 from teamnb.domain.errors import InvalidError, LimitError
 from teamnb.domain.fingerprints import Fingerprint
+from teamnb.experiments.data import Data
 
 Grid = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 
@@ -45,15 +46,21 @@ def _is_axis(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | type) and not is_table
 
 
-def plan(fn: Callable[..., Any], settings: list[dict[str, Any]], repeats: int, name: str, model: str) -> list[Trial]:
-    code, trials = Fingerprint(fn).current(), []
+def digest_of(value: Any) -> str:
+    return _digest(_described(value, lambda each: Fingerprint(each).current()))
+
+
+def plan(
+    fn: Callable[..., Any], settings: list[dict[str, Any]], repeats: int, name: str, model: str, data: Data
+) -> list[Trial]:
+    code, trials = data.fingerprint(fn), []
     seen: dict[str, int] = {}
     for params in settings:
         try:
             inspect.signature(fn).bind(None, **params)
         except TypeError as error:
             raise InvalidError(f"The function is called as fn(room, **{sorted(params)}), but {error}.") from None
-        exact = _digest(code, model, _described(params, lambda each: Fingerprint(each).current()))
+        exact = _digest(code, model, _described(params, data.fingerprint))
         loose = _digest(_described(params, lambda each: getattr(each, "__qualname__", type(each).__name__)))
         for repeat in range(repeats):
             # The same settings twice in a grid are further samples.

@@ -96,7 +96,7 @@ def _run(room: Room, fn: Callable[..., Any], trial: Trial, budget: Budget | None
         returned = fn(type(room)(_TrialSeat(room._seat, stop)), **trial.params)
         value = _stored(asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
     except (Exception, SystemExit) as raised:
-        error = describe(raised)
+        error = describe(raised).removeprefix(f"{TeamError.__module__}.")
     finally:
         engine.watched.discard(id)
     with stop.lock:
