@@ -101,7 +101,7 @@ def test_what_is_not_a_whole_file_is_refused_by_name(tmp_path, room, home):
 
 
 def test_changed_line_endings_do_not_matter(tmp_path):
-    (tmp_path / "dos.teamnb").write_bytes(CURRENT.read_bytes().replace(b"\n", b"\r\n"))
+    (tmp_path / "dos.teamnb").write_bytes(CURRENT.read_bytes().replace(b"\n", b" \r\n"))
     assert teamnb.load("dos.teamnb").name == "Weather"
 
 

@@ -188,6 +188,13 @@ def test_recorded_trials_replay_with_no_request(hub, provider, model, counting, 
     assert len(provider.requests) == 6
 
 
+def test_two_experiments_can_be_recorded_in_one_folder(hub, model, counting):
+    def run(**how):
+        return [teamnb.trials(asking(model), {"count": 1}, name=name, hub=hub, **how).score[0] for name in "ab"]
+
+    assert run(export="recorded") == run(replay="recorded") == [1, 2]
+
+
 CELL = """
 import pathlib, time, teamnb
 

@@ -80,8 +80,8 @@ def trials(
     for trial in planned:
         if options.replay and not (options.replay / trial.file).is_file():
             raise NotFoundError(
-                f"{options.replay} has no recording of repeat {trial.repeat} with {trial.params!r:.300}. "
-                "Run the trials live with export= to make one."
+                f"{options.replay} has no recording of {name!r}, repeat {trial.repeat}, with {trial.params!r:.300}. "
+                "Run the trials live with export= to make one, or give name= the name that they had then."
             )
     if cluster is not None:
         require_extra("dask", "cluster=", "distributed", "websockets", "cryptography")

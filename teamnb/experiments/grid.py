@@ -61,7 +61,7 @@ def plan(
         except TypeError as error:
             raise InvalidError(f"The function is called as fn(room, **{sorted(params)}), but {error}.") from None
         exact = _digest(code, model, _described(params, data.fingerprint))
-        loose = _digest(_described(params, lambda each: getattr(each, "__qualname__", type(each).__name__)))
+        loose = _digest(name, _described(params, lambda each: getattr(each, "__qualname__", type(each).__name__)))
         for repeat in range(repeats):
             # The same settings twice in a grid are further samples.
             number, take = (seen.setdefault(each, 0) + 1 for each in (exact, loose))

@@ -104,8 +104,8 @@ class _Tables:
         line = self._file.readline(self._longest + 1)
         if len(line) > self._longest:
             raise LimitError(f"one of its rows has over {self._longest:,} bytes")
-        # Git may have changed the line endings.
-        self._line = line.rstrip(b"\r\n")
+        # Git or an editor may have changed how lines end.
+        self._line = line.rstrip()
 
     def read_into(self, db: sqlite3.Connection, expected: str) -> None:
         self._advance()
