@@ -1,6 +1,8 @@
 """`room.fork`."""
 
 import itertools
+import time
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from rigs.sharing import furnish
 
 import teamnb
 from teamnb.operations import copying, feed, renumbering
+from teamnb.store import transaction
 
 
 def event(room, kind, task=None, which=-1):
@@ -228,6 +231,37 @@ def test_guests_are_not_in_a_fork_and_cannot_make_one(hub, room):
         guest.fork("Theirs")
     fork = room.fork("Branch")
     assert ([each.name for each in fork.members()], fork.invitations()) == (["owner"], [])
+
+
+def test_a_fork_needs_no_pruned_record_but_those_of_its_open_work(hub, room):
+    def relay(turn):
+        if turn.text == "Start":
+            turn.room.say("Over to you", to="bob")
+
+    for name in ("ann", "bob"):
+        room.add(name, run=relay)
+    room.say("Start", to="ann")
+    assert room.wait()
+    hub.settings.keep_messages = hub.settings.keep_runs = 1
+    room.say("Again", to="bob")
+    assert room.wait()
+    with pytest.raises(teamnb.TeamError, match="pruned"):
+        room.fork("Early", at=event(room, "run_started", which=0))
+    hub.settings.keep_events = 1
+    assert room.wait()
+    assert room.fork("Late").wait()
+    assert [each.name for each in hub.rooms()] == ["Lab", "Late"]
+
+
+def test_a_fork_is_refused_where_the_clock_went_back(room, monkeypatch):
+    room.add("echo", run=lambda turn: turn.text)
+    first = room.assign("First", to="echo")
+    assert room.wait()
+    monkeypatch.setattr(transaction, "time", SimpleNamespace(time=lambda: time.time() - 3600))
+    assert room.assign("Second", to="echo").wait()
+    with pytest.raises(teamnb.TeamError, match="clock was put back"):
+        room.fork("Early", at=event(room, "task_completed", first))
+    assert list(room.fork("Late").frames.tasks()["result"]) == ["First", "Second"]
 
 
 def test_a_fork_has_what_was_left_of_the_budget(room, worked):

@@ -7,7 +7,14 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 from rigs.machine import Team
 
-from teamnb.operations import budgets, dispatch, runs, transitions
+from teamnb.operations import budgets, dispatch, runs, transitions, wire
+from teamnb.operations.channel import LocalChannel
+
+# Operations that need a recording, a worker, a connection, an outside agent or a real run. They have their own tests.
+ELSEWHERE = (
+    *("replay_", "trial_", "worker", "server_", "receipts_", "conversation_", "step", "agent_operate"),
+    *("call_end_summary", "context_prompt", "run_wait_on", "task_wait"),
+)
 
 
 def explore(examples):
@@ -25,7 +32,25 @@ def explore(examples):
 
 
 def test_no_order_of_operations_breaks_a_rule():
-    explore(60)
+    explore(150)
+
+
+def test_the_machine_makes_every_operation_that_writes(monkeypatch):
+    called, call = set(), LocalChannel.call
+    monkeypatch.setattr(
+        LocalChannel, "call", lambda self, f, /, *a, **k: called.add(f.__name__) or call(self, f, *a, **k)
+    )
+    wanted = {name for name, each in wire.by_name().items() if each.writes and not name.startswith(ELSEWHERE)}
+    for seed in range(200):
+        team = Team()
+        try:
+            for _ in range(50):
+                team.move(seed)
+        finally:
+            team.teardown()
+        if wanted <= called:
+            break
+    assert wanted <= called
 
 
 @pytest.mark.parametrize(

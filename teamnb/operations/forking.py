@@ -1,6 +1,7 @@
 """A new room that begins as a copy of another, as that stood at one event."""
 
 import json
+import math
 from typing import NamedTuple
 
 from teamnb.domain import names
@@ -16,6 +17,7 @@ from teamnb.operations.table_filters import AMONG
 from teamnb.store.transaction import Tx
 
 _GOAL_STATES = {f"goal_{state}": state for _, state in GOAL_MOVES.values()}
+_PRUNED = "Records that a fork at {} needs have been pruned. Fork at a later event."
 
 
 class Fork(NamedTuple):
@@ -46,13 +48,15 @@ def room_fork(tx: Tx, name: str, at: int | None = None) -> Fork:
         what = f"a fork of {source.name!r} at event {found[2]}" if found[1] == source.id else "another room"
         raise ConflictError(f"{name!r} is already {what}. Give this fork another name.")
     through, moment = _last_with(tx, rooms.last_event(tx) if at is None else at)
-    _check_possible(tx, source, through)
+    moment = math.inf if through == rooms.last_event(tx) else moment
+    _check_possible(tx, source, through, moment)
     spent, copier = _spent_by(tx, through, moment), _copy(tx, source, name, through)
     fork = copier.room
     tasks = [(id, copier.ids.keep(id)) for id in _to_run_again(tx, through)]
     _restore_identities(tx, copier, through)
     _restore_team(tx, copier, through)
     rewinding.rewind(tx, fork, moment)
+    _carry_pruning(tx, fork, through)
     host = tx.actor = Actor(fork, copier.ids.keep(source.host))
     _restate_budget(tx, source.id, through)
     tx.emit("room_forked", fork, data={"from": source.name, "at": through})
@@ -81,13 +85,23 @@ def _last_with(tx: Tx, at: int) -> tuple[int, float]:
     return at, moment
 
 
-def _check_possible(tx: Tx, source: RoomRow, through: int) -> None:
+def _check_possible(tx: Tx, source: RoomRow, through: int, moment: float) -> None:
     rooms.require_space(tx, "A fork", 1, sum(bool(each.agent) for each in rows.members(tx)))
     if tx.one("SELECT 1 FROM events WHERE room = ? AND id > ? AND kind = 'room_cleared'", source.id, through):
         raise InvalidError(f"{source.name!r} was cleared after event {through}, so what it held then is gone.")
     lost = "SELECT 1 FROM tasks WHERE room = ?1 AND id <= ?2 AND event > ?2 AND id NOT IN (SELECT id FROM events)"
     if tx.one(lost, source.id, through):
-        raise InvalidError(f"Events that a fork at {through} needs have been pruned. Fork at a later event.")
+        raise InvalidError(_PRUNED.format(through))
+    # Runs, calls and requests are put back by the time at which they ended.
+    out_of_order = (
+        "SELECT 1 FROM events WHERE room = ?1 AND (id > ?2) != (time > ?3)"
+        " UNION ALL SELECT 1 FROM runs WHERE room = ?1 AND (id > ?2) != (started > ?3)"
+    )
+    if tx.one(out_of_order, source.id, through, moment):
+        raise InvalidError(
+            f"The clock was put back around event {through}, so what had ended by then cannot be told. "
+            "Fork at another event."
+        )
 
 
 def _copy(tx: Tx, source: RoomRow, name: str, through: int) -> Copier:
@@ -104,6 +118,19 @@ def _copy(tx: Tx, source: RoomRow, name: str, through: int) -> Copier:
     tx.last_event = copier.ids.last
     tx.write("UPDATE tasks SET bound_by = 'nobody' WHERE room = ? AND bound_by IS NOT NULL", copier.room)
     return copier
+
+
+def _carry_pruning(tx: Tx, fork: int, through: int) -> None:
+    """What was pruned later is missing from the fork too. Work that was open then must not depend on it."""
+    if not tx.one("SELECT 1 FROM events WHERE room = ? AND id > ? AND kind = 'pruned'", tx.actor.room, through):
+        return
+    broken = (
+        f"SELECT 1 FROM tasks t WHERE room = ?1 AND {IS_OPEN} AND (message NOT IN (SELECT id FROM messages)"
+        " AND message NOT NULL OR attempts AND NOT EXISTS (SELECT 1 FROM runs WHERE room = ?1 AND task = t.id))"
+    )
+    if tx.one(broken, fork):
+        raise InvalidError(_PRUNED.format(through))
+    tx.emit("pruned", fork)
 
 
 def _to_run_again(tx: Tx, through: int) -> list[int]:

@@ -26,7 +26,9 @@ _SO_FAR = dict.fromkeys(_BY_ID, "x.id <= ?2") | {
     "marks": "x.member <= ?2",
     "entries": "x.event <= ?2",
     "dependencies": "x.task <= ?2",
-    "chains": "x.origin <= ?2",
+    # What began a chain may have been pruned, or cleared from another room.
+    "chains": "x.origin <= ?2 AND ?1 IN (SELECT room FROM tasks WHERE id = x.origin"
+    " UNION ALL SELECT room FROM messages WHERE id = x.origin)",
 }
 _DIGEST_BYTES = 16
 

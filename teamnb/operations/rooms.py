@@ -9,7 +9,7 @@ from teamnb.domain.errors import ConflictError, InvalidError, LimitError
 from teamnb.domain.records import Actor, Ending, ModelSpec, RoomRow
 from teamnb.domain.states import OPEN
 from teamnb.operations import agents, budgets, decisions, files, goals, inbox, members, pauses, rows, runs
-from teamnb.operations.clauses import IS_CLOSED, state_in
+from teamnb.operations.clauses import IS_CLOSED, IS_OPEN, state_in
 from teamnb.operations.declare import Access, is_at_home, operation, require, require_at_home, require_open
 from teamnb.store.transaction import Tx, to_json
 
@@ -88,7 +88,9 @@ def room_owners(tx: Tx) -> list[Actor]:
 
 @operation(Access.HUB, writes=False)
 def open_room_ids(tx: Tx) -> list[int]:
-    return tx.values(f"SELECT id FROM rooms WHERE NOT {IS_CLOSED}")
+    """With those that an agent has closed from a task that it has yet to finish."""
+    unfinished = f"EXISTS (SELECT 1 FROM tasks WHERE room = rooms.id AND {IS_OPEN})"
+    return tx.values(f"SELECT id FROM rooms WHERE NOT {IS_CLOSED} OR {unfinished}")
 
 
 @operation(Access.READ, writes=False)

@@ -125,6 +125,9 @@ def begin_again(
     tx: Tx, task: TaskRow, member: MemberRow | None = None, advice: str | None = None, **changes: Any
 ) -> None:
     """Give a task fresh attempts. Its member is told why, if it had already begun."""
+    pruned = "SELECT 1 FROM tasks WHERE id = ? AND message NOT NULL AND message NOT IN (SELECT id FROM messages)"
+    if tx.one(pruned, task.id):
+        raise ConflictError(f"The message of delivery {task.id} has been pruned. Say it again.")
     reason = tx.value("SELECT reason FROM tasks WHERE id = ?", task.id)
     moved = member is not None and member.id != task.member
     note = " ".join(filter(None, [None if moved or not reason else f"The last try ended: {reason}", advice]))

@@ -19,7 +19,7 @@ _ALWAYS = {
         SELECT id FROM runs
         WHERE (state = 'running') != (stop_reason IS NULL) OR (state = 'running') != (finished IS NULL)""",
     "a task is completed by one run at most": """
-        SELECT task FROM runs WHERE state = 'completed' GROUP BY task HAVING count(*) > 1""",
+        SELECT task FROM runs WHERE state = 'completed' GROUP BY room, task HAVING count(*) > 1""",
     "a task has a result exactly when it has completed": """
         SELECT id FROM tasks WHERE kind = 'task' AND (state = 'completed') != (result IS NOT NULL)""",
     "a task says what it waits for exactly when it waits": """

@@ -9,30 +9,40 @@ from random import Random
 from types import SimpleNamespace
 from unittest import mock
 
-from hypothesis import note, strategies
+from hypothesis import currently_in_test_context, note, strategies
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from rigs import invariants
-from rigs.world import ENDINGS, Process, attempt
-from teamnb.domain.records import AgentSpec, ModelSpec
+from rigs.world import ENDINGS, GUESTS_AGENT, Process, attempt
+from teamnb.domain import letters
+from teamnb.domain.records import Actor, AgentSpec, ModelSpec
 from teamnb.domain.settings import Settings
 from teamnb.operations import (
+    agents,
     assigning,
     batches,
     budgets,
     departures,
+    editing,
     files,
+    following,
+    forking,
     goals,
+    guide,
+    invitations,
     members,
     membership,
     messages,
     pauses,
     plans,
+    reports,
     requests,
     retention,
+    roles,
     rooms,
     runs,
     standing,
+    surface,
     tasks,
     teams,
 )
@@ -40,9 +50,11 @@ from teamnb.operations.assigning import Draft
 from teamnb.store import transaction
 
 NAMES, KEYS, TEXTS = ["lead", "ann", "bob"], ["k1", "k2", "k3", "k4"], ["one", "two", "three"]
+GUESTS, ROLES = ["gus", "gwen"], ["observer", "reviewer", "contributor", "supervisor", "scribe"]
 MOVES = [
     *("assign", "assign", "talk", "direct", "direct", "decide", "decide", "control", "control"),
     *("work", "work", "work", "act_as_a_function", "pass_time", "restart_or_prune", "wait", "wait"),
+    *("come_or_go", "come_or_go", "regroup"),
 ]
 
 
@@ -51,7 +63,7 @@ class Team(RuleBasedStateMachine):
         super().__init__()
         self.home = Path(tempfile.mkdtemp(prefix="teamnb-machine-"))
         self.now, self._names = 1.8e9, (f"process-{n}" for n in count())
-        self._clock = mock.patch.object(transaction, "time", SimpleNamespace(time=lambda: self.now))
+        self._clock = mock.patch.object(transaction, "time", SimpleNamespace(time=self._tick))
         self._clock.start()
         self.settings = Settings(max_relays=4, max_delegated_tasks=12)
         self.processes = [Process(self.home, self.settings, next(self._names)) for _ in range(2)]
@@ -59,6 +71,10 @@ class Team(RuleBasedStateMachine):
         self.watch, self.reached, self.moves = invariants.Watch(), {}, 0
         for room in ("Lab", "Annex"):
             self._open(room)
+
+    def _tick(self):
+        self.now += 1e-5
+        return self.now
 
     def _open(self, room):
         hub = self.processes[0].hub
@@ -76,14 +92,22 @@ class Team(RuleBasedStateMachine):
 
     def _person(self, dice):
         hub = dice.choice(self.processes).hub
-        owners = hub.call(rooms.room_owners)
-        return hub.acting_as(owners[0] if dice.random() < 0.8 else dice.choice(owners))
+        room = self._any(dice, f"SELECT {'min(id)' if dice.random() < 0.7 else 'id'} FROM rooms")
+        chosen = "id IN (SELECT owner FROM rooms)" if dice.random() < 0.75 else "agent IS NULL"
+        member = self._any(dice, f"SELECT id FROM members WHERE room = ? AND {chosen}", room)
+        return hub.acting_as(Actor(room, member))
+
+    def _name(self, dice, channel):
+        """Mostly one of the usual agents, and sometimes anyone who has been in the room."""
+        anyone = self._any(dice, "SELECT name FROM members WHERE room = ?", channel.actor.room)
+        return anyone if dice.random() < 0.3 else dice.choice(NAMES)
 
     def _draft(self, dice, channel):
         after = [self._task(dice, channel) for _ in range(dice.choice([0, 0, 1, 2]))]
         key, code = dice.choice([None] * 4 + KEYS), dice.choice([None] * 7 + ["check"])
         flags = {"isolated": dice.random() < 0.3, "review": dice.random() < 0.1}
-        return Draft(dice.choice(TEXTS), dice.choice(NAMES), tuple(filter(None, after)), code=code, key=key, **flags)
+        to, after = self._name(dice, channel), tuple(filter(None, after))
+        return Draft(dice.choice(TEXTS), to, after, code=code, key=key, **flags)
 
     def _plan(self, dice):
         keys = dice.sample(KEYS, dice.randint(1, 3))
@@ -95,7 +119,7 @@ class Team(RuleBasedStateMachine):
 
     def _team_tool(self, dice, channel):
         """An operation that people and agents both have, and its arguments."""
-        name, task, text = dice.choice(NAMES), self._task(dice, channel), dice.choice(TEXTS)
+        name, task, text = self._name(dice, channel), self._task(dice, channel), dice.choice(TEXTS)
         usual = [
             *[(plans.task_assign, {"tasks": self._plan(dice)})] * 3,
             (tasks.task_cancel, {"task": task}),
@@ -111,6 +135,8 @@ class Team(RuleBasedStateMachine):
             (teams.member_add, {"name": name, "instructions": text}),
             (teams.member_update, {"name": name, "role": dice.choice(["observer", "reviewer", "contributor"])}),
             (teams.room_create, {"name": "Made"}),
+            (teams.member_attach, {"agent": "ada"}),
+            (teams.team_propose, {"name": "Made", "goal": text, "members": [{"name": name, "instructions": text}]}),
             (rooms.room_close, {"summary": text, "cancel": dice.sample(KEYS, dice.randint(0, 1))}),
         ]
         return dice.choice(rare if dice.random() < 0.15 else usual)
@@ -142,7 +168,8 @@ class Team(RuleBasedStateMachine):
         self.moves += 1
         dice = Random(f"{seed} {self.moves}")
         name = dice.choice(MOVES)
-        note(name)
+        if currently_in_test_context():
+            note(name)
         getattr(self, name)(dice)
 
     def assign(self, dice):
@@ -157,13 +184,14 @@ class Team(RuleBasedStateMachine):
             self.reached |= submitted.reached
 
     def talk(self, dice):
-        text, name = dice.choice(TEXTS), dice.choice(NAMES)
+        person = self._person(dice)
+        text, name = dice.choice(TEXTS), self._name(dice, person)
         said = [
             (files.message_post, text, dice.choice([[], [name], ["Annex/bob"]]), {}, dice.choice([None, *KEYS])),
             (messages.question_put, name, text),
             (messages.discussion_start, text, dice.randint(1, 2), dice.sample(NAMES, dice.randint(0, 2))),
         ]
-        attempt(self._person(dice), *dice.choice(said))
+        attempt(person, *dice.choice(said))
 
     def direct(self, dice):
         person = self._person(dice)
@@ -199,6 +227,49 @@ class Team(RuleBasedStateMachine):
             attempt(person, membership.room_destroy)
             self._open("Lab")
 
+    def come_or_go(self, dice):
+        person, guest, role = self._person(dice), dice.choice(GUESTS), dice.choice(ROLES)
+        hub = person.acting_as(Actor())
+        if issued := attempt(person, invitations.invitation_create, dice.choice([None, role]), None, role == "scribe"):
+            if dice.random() < 0.1:
+                attempt(person, invitations.invitation_revoke, issued.id)
+            joined = attempt(hub, invitations.invitation_accept, letters.read(issued.letter).secret, guest)
+            attempt(person, dice.choice([*[membership.member_admit] * 4, membership.member_deny]), guest)
+            if joined:
+                attempt(hub.acting_as(joined), members.member_define, f"{guest}'s", GUESTS_AGENT)
+        choices = [
+            (roles.role_set, role, dice.choice([None, self._name(dice, person)])),
+            *[(operation, "scribe") for operation in (roles.role_propose, roles.role_approve, roles.role_deny)],
+            (roles.role_update, "scribe", dice.choice(TEXTS)),
+            (membership.member_state, dice.choice(["idle", "active"])),
+            (membership.room_hand_over, guest),
+            (departures.room_leave,),
+            (departures.member_remove, guest, dice.choice([None, *NAMES])),
+            *[(each,) for each in (following.room_sync, surface.mail_take, messages.unread_clear)],
+        ]
+        for choice in dice.sample(choices, 2):
+            attempt(self._person(dice), *choice)
+
+    def regroup(self, dice):
+        person = self._person(dice)
+        hub, event = (
+            person.acting_as(Actor()),
+            self._any(dice, "SELECT id FROM events WHERE room = ?", person.actor.room),
+        )
+        hub.call(agents.agent_define, "ada", AgentSpec(dice.choice(TEXTS), model=ModelSpec("m")))
+        choices = [
+            *[(forking.room_fork, f"Fork {dice.randint(1, 3)}", dice.choice([None, event, event]))] * 3,
+            (members.member_rename, self._name(dice, person), dice.choice([*NAMES, "cy"])),
+            (members.member_seat, "ada", None, dice.random() < 0.2),
+            (editing.member_edit, self._name(dice, person), ModelSpec("other"), dice.choice(TEXTS)),
+            (members.leader_find,),
+            (rooms.room_use_model, dice.choice([None, ModelSpec("other")])),
+        ]
+        if isinstance(fork := attempt(person, *dice.choice(choices)), forking.Fork):
+            hub.call(forking.fork_bind, [copy for _, copy in fork.tasks])
+        if dice.random() < 0.1:
+            attempt(hub, rooms.chat_open, "ada")
+
     def work(self, dice):
         for _ in range(dice.choice([3, 10, 25])):
             dice.choice(self.processes).dispatch(dice.randint(0, 2))
@@ -210,7 +281,14 @@ class Team(RuleBasedStateMachine):
         if live := [run for run in self._runs() if not (run.call or run.tool)]:
             run = dice.choice(live)
             attempt(run.channel, assigning.tasks_submit, [self._draft(dice, run.channel)], True, {})
-            attempt(run.channel, runs.run_progress, "Going on.")
+            aside = [
+                (runs.run_progress, "Going on."),
+                (surface.question_open, "Which?", dice.choice([None, self._name(dice, run.channel)])),
+                (reports.run_report, dice.choice(["completed", "needs_help"]), '"reported"'),
+                (budgets.budget_exhaust,),
+                (guide.guide_read,),
+            ]
+            attempt(run.channel, *dice.choice(aside))
             if dice.random() < 0.7:
                 run.end("completed" if dice.random() < 0.5 else dice.choice(ENDINGS))
 
@@ -259,7 +337,8 @@ class Team(RuleBasedStateMachine):
 
     def _check_waits(self, dice):
         hub = self.processes[0].hub
-        for person in map(hub.acting_as, hub.call(rooms.room_owners)):
+        for room, owner in self.db.execute("SELECT id, owner FROM rooms").fetchall():
+            person = hub.acting_as(Actor(room, owner))
             verdict = person.call(standing.standing_of_room)
             assert verdict, "room.wait() hangs"
             queued = self._any(dice, "SELECT id FROM tasks WHERE room = ? AND state = 'queued'", person.actor.room)

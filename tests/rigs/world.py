@@ -5,7 +5,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 from teamnb.domain.errors import LeaseLostError, TeamError
-from teamnb.domain.records import Actor, Ending, Holder
+from teamnb.domain.records import Actor, AgentSpec, Ending, Holder, ModelSpec
 from teamnb.domain.states import STOP_REASONS, TOOL_FINISHED
 from teamnb.operations import calls, contexts, dispatch, leases, rooms, toolcalls
 from teamnb.operations.budgets import Quote
@@ -18,6 +18,14 @@ from teamnb.store.home import Presence
 GATES = {"plain": Gate(), "asks": Gate("approval"), "repeatable": Gate(repeatable=True)}
 GATES["proposal"] = Gate("proposal", expires=True)
 ENDINGS = [reason for reason in STOP_REASONS if reason not in ("completed", "lease_lost", "cancelled", "stopped")]
+GUESTS_AGENT = AgentSpec(model=ModelSpec("m"), code="a guest's")
+
+
+class _EveryGuestsCode(dict):
+    """Each process also stands in for the guests' own."""
+
+    def get(self, agent, default=None):
+        return GUESTS_AGENT.code, lambda: GUESTS_AGENT.code
 
 
 def _raise_if_a_fault(error):
@@ -39,7 +47,7 @@ class Process:
     """What a controller does, and no more: it looks at a member only when a commit has said to."""
 
     def __init__(self, home, settings, name):
-        self.store = Store(home, settings, Holder(name))
+        self.store = Store(home, settings, Holder(name, _EveryGuestsCode()))
         self.hub = LocalChannel(self.store, Actor())
         self.presence = Presence(home, name)
         self.runs, self.lanes, self.seen, self.holds = {}, {}, 0, 0
@@ -56,13 +64,14 @@ class Process:
 
     def keep(self):
         """One round of housekeeping. Returns the next deadline."""
-        every_room = [owner.room for owner in self.hub.call(rooms.room_owners)]
+        every_room = self.hub.call(rooms.open_room_ids)
         held = [member.id for member in self.hub.call(leases.agents_in, every_room)]
         outlook = self.hub.call(leases.hub_outlook, self.seen)
         if outlook.last_event > self.seen or outlook.holds < self.holds:
             self._wake(held)
         self.seen = outlook.last_event
         self.holds = self.hub.call(leases.holder_hold, held)
+        self.hub.call(leases.holder_renew)
         self.hub.call(leases.hub_sweep)
         return self.hub.call(leases.hub_outlook, self.seen).deadline
 
