@@ -280,3 +280,15 @@ def test_a_guests_agent_asks_the_guest(room, agent, add, parties):
     bob.requests()[0].approve()
     assert room.wait()
     assert (task.result, agent.seen("ran")) == ("Built", ["make"])
+
+
+def test_a_budget_that_could_not_hold_it_is_refused(hub, room, add):
+    capped = hub.room("Capped", budget=teamnb.Budget(usd=1))
+    with pytest.raises(InvalidError, match=r"would not hold 'coder'.*runs="):
+        add(room=capped)
+    assert [each.name for each in capped.members()] == ["owner"]
+    add()
+    with pytest.raises(InvalidError, match="would not hold 'coder'"):
+        room.budget = teamnb.Budget(tokens=1000)
+    room.budget = teamnb.Budget(usd=1, runs=5)
+    assert room.budget == teamnb.Budget(usd=1, runs=5)

@@ -88,6 +88,7 @@ def define(
         temperature=_number(options, "temperature", 0, int | float),
         max_tokens=_number(options, "max_tokens", 1, int),
         context_window=_number(options, "context_window", 256, int),
+        unmetered=isinstance(run, agent_code.Outside) and run.runs_here,
     )
     if lasting:
         engine.store.holder.lacking[names.fold(lasting)] = lack or ""

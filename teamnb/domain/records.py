@@ -69,6 +69,8 @@ class AgentSpec(NamedTuple):
     max_tokens: int | None = None
     context_window: int | None = None
     borrows_from: int | None = None
+    # The room starts it, and it makes model calls of its own that the room does not see.
+    unmetered: bool = False
 
 
 class MemberRow(NamedTuple):

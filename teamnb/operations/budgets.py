@@ -49,6 +49,12 @@ def require_price(tx: Tx, member: MemberRow) -> None:
     room, model = rows.paying_room(tx, member.room), member.spec and member.spec.model
     if room.budget_usd is not None and model and not model.priced:
         raise InvalidError(_unpriced(room, member))
+    meters = room.budget_usd is not None or room.budget_tokens is not None
+    if meters and room.budget_runs is None and member.spec and member.spec.unmetered:
+        raise InvalidError(
+            f"The budget of {room.name!r} would not hold {member.name!r}, whose model calls the room does not see. "
+            "Limit its runs too: teamnb.Budget(..., runs=20)."
+        )
 
 
 def _unpriced(room: RoomRow, member: MemberRow) -> str:
