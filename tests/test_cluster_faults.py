@@ -8,12 +8,12 @@ import threading
 import pytest
 from distributed import Client, Event
 from rigs.invariants import query
-from rigs.members import Gate, echo
+from rigs.members import Gate, Sleeper, echo
 from rigs.processes import until
 from rigs.signals import Flag, Log
 
 import teamnb
-from teamnb.cluster import clients, link
+from teamnb.cluster import clients, link, outpost
 from teamnb.cluster.outpost import carry_out
 from teamnb.cluster.placing import Placer
 from teamnb.domain.records import Actor
@@ -61,7 +61,7 @@ def tickets_sent(monkeypatch):
 
 
 def test_a_frozen_workers_runs_go_elsewhere_and_its_late_results_are_refused(hub, room, home, cluster):
-    hub.settings.lease = 2
+    hub.settings.lease = 4
     tasks, pid, lost = (held := Held()).start(room)
     cluster.freeze(pid)
     held.release.set()
@@ -76,13 +76,33 @@ def test_a_frozen_workers_runs_go_elsewhere_and_its_late_results_are_refused(hub
 
 
 def test_a_run_offered_to_a_frozen_worker_goes_to_another_at_no_cost(hub, room, cluster):
-    hub.settings.lease = 1
+    hub.settings.lease = 3
     room.add("member", run=lambda turn: os.getpid())
     frozen, other = cluster.workers
     cluster.freeze(frozen)
     tasks = [room.assign(str(number), to="member", isolated=True) for number in range(4)]
     assert room.wait(timeout=60)
     assert {(task.result, task.attempts) for task in tasks} == {(other, 1)}
+
+
+def test_a_worker_that_has_enrolled_again_is_given_its_share(hub, room, cluster):
+    def pids():
+        gate = Gate()
+        room.add("member", run=lambda turn: gate(turn) and os.getpid())
+        tasks = [room.assign(str(number), to="member", isolated=True) for number in range(6)]
+        gate.reached(6)
+        gate.open()
+        assert room.wait(timeout=60)
+        return {task.result for task in tasks}
+
+    assert len(pids()) == 2
+    executor, key = hub._engine.controller.executor, hub._engine.store.holder.id
+    old = next(iter(executor._office.desks.values()))
+    cluster.client.run(lambda: outpost._outposts[key].link.close(), workers=[old.address])
+    until(lambda: not old.socket)
+    assert len(pids()) == 2
+    old.heard -= 10 * old.lease
+    assert len(pids()) == 2
 
 
 def test_cancelling_reaches_the_workers_and_only_the_other_tasks_complete(room, home):
@@ -222,22 +242,14 @@ def leftovers(cluster):
 
 
 def test_closing_a_hub_leaves_nothing_of_it_on_the_workers(home, cluster):
-    began, cancelled = Flag(), Flag()
-
-    async def member(turn):
-        try:
-            began.set()
-            await asyncio.sleep(120)
-        finally:
-            cancelled.set()
-
+    sleeper = Sleeper()
     with teamnb.Hub(home, cluster=cluster.client) as hub:
         room = hub.room("Lab")
-        room.add("member", run=member)
+        room.add("member", run=sleeper.member)
         room.assign("work", to="member")
-        assert began.wait(30)
+        assert sleeper.began.wait(30)
         assert leftovers(cluster)
-    assert cancelled.wait(30)
+    assert sleeper.cancelled.wait(30)
     until(lambda: not leftovers(cluster))
     until(lambda: not list(cluster.folder.rglob("identity.pem")))
 

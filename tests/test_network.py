@@ -201,6 +201,21 @@ def test_malformed_and_oversized_frames_harm_nobody_else(hub, room, parties):
     assert [each.text for each in good.history()] == ["Sorry."]
 
 
+def test_a_call_that_the_hub_cannot_read_is_refused_and_not_waited_on_for_ever(room, parties):
+    guest, nested = parties.guest("bob"), {}
+    for _ in range(220):
+        nested = {"in": nested}
+    with pytest.raises(teamnb.TeamError, match="cannot read this"):
+        guest.ask("owner", "Why?").approve(nested)
+    assert guest.say("Still here").id
+
+
+@pytest.mark.parametrize("host", [None, 7, "", "a..b"])
+def test_serving_on_what_is_no_host_is_refused_by_name(hub, host):
+    with pytest.raises(teamnb.TeamError, match=repr(host)):
+        hub.serve(host)
+
+
 def test_a_reader_that_stalls_holds_up_nobody_else(room, parties):
     proxy = parties.proxy()
     good, raw = parties.guest("good"), parties.raw(parties.guest("slow", address=proxy.address))

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from rigs.executors import both_executors
 from rigs.invariants import query
-from rigs.members import Gate, echo
+from rigs.members import Gate, Sleeper, echo
 from rigs.processes import until
 from rigs.signals import Barrier, Flag, Log
 
@@ -103,21 +103,13 @@ def test_stop_frees_the_slot_of_a_run_that_blocks_for_ever_and_refuses_its_late_
 
 @both_executors
 def test_cancelling_reaches_an_async_member_from_another_hub(room, home):
-    began, cancelled = Flag(), Flag()
-
-    async def member(turn):
-        try:
-            began.set()
-            await asyncio.sleep(120)
-        finally:
-            cancelled.set()
-
-    room.add("member", run=member)
+    sleeper = Sleeper()
+    room.add("member", run=sleeper.member)
     task = room.assign("sleep", to="member")
-    assert began.wait(30)
+    assert sleeper.began.wait(30)
     with teamnb.Hub(home) as other:
         other.room("Lab").task(task.id).cancel()
-    assert cancelled.wait(30)
+    assert sleeper.cancelled.wait(30)
 
 
 @both_executors

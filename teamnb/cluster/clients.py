@@ -1,12 +1,12 @@
 """The Dask client that a user gives, and where its workers can reach this process."""
 
-import ipaddress
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 from distributed import Client
 
 from teamnb.domain.errors import InvalidError, SetupError
+from teamnb.domain.hosts import is_loopback
 from teamnb.domain.settings import Settings
 from teamnb.network.protocol import Address
 
@@ -36,9 +36,8 @@ def interface(scheduler: str, settings: Settings) -> Address:
     host = urlsplit(scheduler).hostname or ""
     if host == "localhost" or scheduler.startswith("inproc://"):
         return Address("127.0.0.1", 0)
-    with suppress(ValueError):
-        if ipaddress.ip_address(host).is_loopback:
-            return Address(host, 0)
+    if is_loopback(host):
+        return Address(host, 0)
     raise SetupError(
         f"The scheduler at {scheduler} is not on loopback, so its workers may be on other machines. Say where to "
         "listen for them: Hub(cluster=client, cluster_address='<an address of this machine that they can reach>')."

@@ -5,17 +5,18 @@ import os
 import time
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
-from hmac import compare_digest
 from typing import Any, cast
 
 from teamnb.agents.connections import Connection
 from teamnb.api.engine import Engine
 from teamnb.cluster.parcels import Parcel
-from teamnb.cluster.protocol import Start, notice
+from teamnb.cluster.protocol import Start
 from teamnb.cluster.shipping import Given, Packer, SealedCode, SealedContract
+from teamnb.domain import tokens
 from teamnb.domain.errors import LeaseLostError, NotAllowedError
 from teamnb.domain.fingerprints import Fingerprint
 from teamnb.domain.records import AgentSpec, Claim, Ending, ModelSpec
+from teamnb.network.calls import notice
 from teamnb.operations import members, wire, workers
 from teamnb.operations.channel import Channel
 from teamnb.store.home import Presence
@@ -46,7 +47,7 @@ class Office:
 
     def waiting(self, run: int, secret: str) -> Handout | None:
         handout = self.handouts.get(run)
-        return handout if handout and not handout.desk and compare_digest(handout.secret, secret) else None
+        return handout if handout and not handout.desk and tokens.matches(secret, handout.secret) else None
 
 
 class Desk:

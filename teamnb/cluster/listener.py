@@ -1,8 +1,6 @@
 """The socket on which a hub hears its workers. Its authority lives in memory, so their credentials end with it."""
 
 import asyncio
-import json
-import socket
 import tempfile
 import time
 from contextlib import suppress
@@ -16,16 +14,16 @@ from websockets.typing import Subprotocol
 
 from teamnb.agents import threads
 from teamnb.cluster.desk import VERBS, Desk, Office
-from teamnb.cluster.protocol import notice
 from teamnb.domain.errors import TeamError
-from teamnb.network import certificates, protocol
+from teamnb.domain.records import Actor
+from teamnb.network import calls, certificates, protocol
+from teamnb.network.calls import Call, failure, notice
 from teamnb.network.protocol import Address
-from teamnb.network.server import key_of, listen, reachable_name
-from teamnb.network.session import Call, failure
+from teamnb.network.server import answer_knock, key_of
 from teamnb.operations import wire
 from teamnb.operations.declare import Access
+from teamnb.runtime.listening import listen, reachable_name
 
-_JOIN_SECONDS = 10
 _CLOSE_SECONDS = 0.25
 
 
@@ -46,8 +44,7 @@ class Listener:
         with tempfile.TemporaryDirectory() as folder:
             self.authority = certificates.Authority(Path(folder))
             self._tls = certificates.server_context(self.authority, self.authority.server_file([host]), None)
-        self.socket = listen(*interface, None)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.socket = listen(*interface)
         self.address = Address(host, self.socket.getsockname()[1])
 
     async def serve(self) -> None:
@@ -75,9 +72,9 @@ class Listener:
     async def _connected(self, connection: ServerConnection) -> None:
         assert connection.request
         desk = self._office.desks.get(key_of(connection) or "")
-        with suppress(ConnectionClosed, TimeoutError):
+        with suppress(ConnectionClosed):
             if connection.request.path == protocol.JOIN_PATH:
-                await connection.send(json.dumps(self._enrol(await asyncio.wait_for(connection.recv(), _JOIN_SECONDS))))
+                await answer_knock(connection, self._enrol)
             elif desk is None:
                 await connection.send(notice("ended", reason="This process is not one of the hub's workers."))
             else:
@@ -85,7 +82,7 @@ class Listener:
 
     def _enrol(self, frame: str | bytes) -> dict[str, str]:
         """Certify a key that a worker has made, if it shows the ticket of a run that is waiting for one."""
-        with suppress(ValidationError, TeamError, TypeError):
+        with suppress(ValidationError, TeamError):
             knock = _Knock.model_validate_json(frame)
             if self._office.waiting(knock.run, knock.secret):
                 key = certificates.key_in_request(knock.request)
@@ -97,8 +94,7 @@ class Listener:
     async def _attend(self, desk: Desk, connection: ServerConnection) -> None:
         desk.socket, desk.outbox = connection, asyncio.Queue()
         connection.protocol.max_message_size = self._settings.max_frame_bytes
-        shared = {name: getattr(self._settings, name) for name in protocol.SHARED_SETTINGS}
-        desk.tell("hello", room=0, member=None, settings=shared)
+        desk.outbox.put_nowait(calls.hello(Actor(), self._settings))
         try:
             async with asyncio.TaskGroup() as group:
                 sending = group.create_task(_send(desk.outbox, connection))
@@ -107,7 +103,7 @@ class Listener:
                         # A call still on its way over an earlier socket must not land after those sent again.
                         if desk.socket is not connection:
                             break
-                        _take(desk, Call.model_validate_json(frame), group)
+                        _take(desk, frame, group)
                         await asyncio.sleep(0)
                 sending.cancel()
         finally:
@@ -121,8 +117,11 @@ async def _send(outbox: asyncio.Queue[str], connection: ServerConnection) -> Non
             await connection.send(await outbox.get())
 
 
-def _take(desk: Desk, call: Call, group: asyncio.TaskGroup) -> None:
+def _take(desk: Desk, frame: str | bytes, group: asyncio.TaskGroup) -> None:
     desk.heard = time.monotonic()
+    if isinstance(call := calls.read(frame), str):
+        desk.outbox.put_nowait(call)
+        return
     declared = wire.by_name().get(call.method)
     if declared and not declared.writes and declared.access is not Access.RUN:
         # A member may read a whole table, and no other run should wait for that.
@@ -142,11 +141,11 @@ async def _read(desk: Desk, call: Call) -> None:
 
 def _answer(desk: Desk, call: Call) -> str:
     try:
-        return f'{{"jsonrpc":"2.0","id":{call.id},"result":{wire.dump(_result(desk, call))}}}'
+        return calls.success(call.id, wire.dump(_result(desk, call)))
     except TeamError as error:
-        return failure(call.id, error, -32000)
+        return failure(call.id, error, calls.REFUSED)
     except Exception as error:
-        return failure(call.id, TeamError(f"The hub could not do {call.method}: {error!r}."), -32603)
+        return failure(call.id, TeamError(f"The hub could not do {call.method}: {error!r}."), calls.INTERNAL)
 
 
 def _result(desk: Desk, call: Call) -> Any:

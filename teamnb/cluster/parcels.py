@@ -101,7 +101,7 @@ def _dumps(value: object, whole: bool) -> bytes:
             for module in pickler.registered:
                 cloudpickle.unregister_pickle_by_value(module)
     content = file.getvalue()
-    if any(key.encode() in content for key in secrets.known):
+    if secrets.redact_bytes(content) != content:
         raise _HoldsKey
     return content
 

@@ -75,7 +75,9 @@ class Placer:
             self._homes[claim.member.id] = handout.desk.address
 
     def _choose(self, workers: dict[str, int], home: str | None) -> str | None:
-        now, lease, desks = time.monotonic(), self._settings.lease, self._office.desks.values()
+        now, lease = time.monotonic(), self._settings.lease
+        # A worker that was out of touch for a whole lease has enrolled again, and only its newest desk speaks for it.
+        desks = {desk.address: desk for desk in self._office.desks.values()}.values()
         heard = {desk.address: desk.heard for desk in desks}
         silent = {desk.address for desk in desks if now - desk.heard > desk.lease * 0.75}
         load = Counter(self._offers.values()) + Counter({desk.address: len(desk.runs) for desk in desks})

@@ -1,6 +1,5 @@
 """What a hub and its workers agree on, beyond the calls that any member elsewhere can make."""
 
-import json
 from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeVar
 
@@ -38,10 +37,6 @@ class Start(NamedTuple):
     parcels: dict[str, str]
     settings: dict[str, Any]
     quiet: dict[str, float]
-
-
-def notice(method: str, **params: object) -> str:
-    return json.dumps({"jsonrpc": "2.0", "method": method, "params": params})
 
 
 class Recent(dict[K, V]):

@@ -1,43 +1,30 @@
 """Who may reach the dashboard: where it listens, the names it answers to, and its token."""
 
-import hmac
-import ipaddress
 import re
 import secrets
 import socket
 from urllib.parse import urlsplit
 
+from teamnb.domain import hosts, tokens
 from teamnb.domain.errors import InvalidError
 
 TOKEN_HEADER = "X-Teamnb-Token"
-_TOKEN = re.compile(r"[\w.~-]{16,}", re.ASCII)
+_TOKEN = re.compile(r"[\w.~-]+", re.ASCII)
 _PREFIX = re.compile(r"/(?:(?!\.\.?/)[\w.~@-]+/)*", re.ASCII)
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
-
-
-def _is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
 
 
 class Guard:
     def __init__(self, host: str, prefix: str, allow_remote: bool, token: str | None) -> None:
         self.prefix = f"/{prefix.strip('/')}/".replace("//", "/")
-        self.token = secrets.token_urlsafe(24) if token is None else token
-        if not (allow_remote or _is_loopback(host)):
+        self.token = secrets.token_urlsafe(24) if token is None else tokens.checked(token, "The dashboard's token")
+        if not (allow_remote or hosts.is_loopback(host)):
             raise InvalidError(
                 f"Other machines could reach the dashboard at {host!r}. Use 127.0.0.1, or add --allow-remote."
             )
         if not _PREFIX.fullmatch(self.prefix):
             raise InvalidError(f"The prefix {prefix!r} is not a plain path. Give one such as /rooms/.")
         if not _TOKEN.fullmatch(self.token):
-            raise InvalidError("The dashboard's token needs 16 or more letters, digits, '-' or '_'. Or give none.")
+            raise InvalidError("The dashboard's token goes in a URL, so use only letters, digits, '-' and '_'.")
         self._remote, self._names = allow_remote, {host.lower(), socket.gethostname().lower()}
 
     def knows(self, host_header: str) -> bool:
@@ -49,7 +36,4 @@ class Guard:
             return False
         if parts.netloc != host_header or "@" in host_header or not name:
             return False
-        return _is_loopback(name) or (self._remote and (name in self._names or _address(name) is not None))
-
-    def admits(self, token: str) -> bool:
-        return hmac.compare_digest(token.encode(errors="replace"), self.token.encode())
+        return hosts.is_loopback(name) or (self._remote and (name in self._names or hosts.ip_address(name) is not None))

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -66,6 +66,9 @@ def _beside_notebooks(root: Path) -> Iterator[Path]:
 
 
 def _changed(home: Path) -> float:
-    log = home / f"{DATABASE}-wal"
-    written = log.exists() and log.stat().st_size
-    return (log if written else home / DATABASE).stat().st_mtime
+    with suppress(OSError):  # The log goes when the last hub closes, which can be at any moment.
+        if (log := (home / f"{DATABASE}-wal").stat()).st_size:
+            return log.st_mtime
+    with suppress(OSError):
+        return (home / DATABASE).stat().st_mtime
+    return 0

@@ -13,17 +13,20 @@ from teamnb.dashboard import page
 from teamnb.dashboard.guard import TOKEN_HEADER, Guard
 from teamnb.dashboard.homes import Homes
 from teamnb.dashboard.viewers import Viewers
-from teamnb.domain.errors import InvalidError, NotFoundError, SetupError, TeamError
+from teamnb.domain import tokens
+from teamnb.domain.errors import InvalidError, NotFoundError, TeamError
+from teamnb.domain.hosts import bracketed
+from teamnb.runtime.listening import listen, reachable_name
 
 
 class _Server(ThreadingTCPServer):
-    daemon_threads = allow_reuse_address = True
-    request_queue_size = 64
+    daemon_threads = True
 
-    def __init__(self, host: str, port: int, guard: Guard, viewers: Viewers) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    def __init__(self, listener: socket.socket, guard: Guard, viewers: Viewers) -> None:
+        super().__init__(listener.getsockname(), _Handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket = listener
         self.guard, self.calls = guard, {"begin": viewers.begin, "next": viewers.next, "look": viewers.look}
-        super().__init__((host, port), _Handler)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -36,7 +39,7 @@ class _Handler(BaseHTTPRequestHandler):
         route = path.removeprefix(guard.prefix) if path.startswith(guard.prefix) else None
         if len(hosts) != 1 or not guard.knows(hosts[0]):
             self._reply(403, "The dashboard does not answer to that host name. Use the address that it printed.")
-        elif not guard.admits(self.headers.get(TOKEN_HEADER) or query.get("token", "")):
+        elif not tokens.matches(self.headers.get(TOKEN_HEADER) or query.get("token", ""), guard.token):
             self._reply(401, "The token is missing or wrong. Use the whole address that the dashboard printed.")
         elif route == "" or f"{path}/" == guard.prefix:
             self._page(route == "", rest)
@@ -92,13 +95,9 @@ class Dashboard:
 
     def __init__(self, homes: Homes, host: str, port: int, prefix: str, allow_remote: bool, token: str | None) -> None:
         guard, self._homes = Guard(host, prefix, allow_remote, token), homes
-        try:
-            self._server = _Server(host, port, guard, Viewers(homes))
-        except (OSError, OverflowError) as error:
-            raise SetupError(f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port.") from None
+        self._server = _Server(listen(host, port), guard, Viewers(homes))
         self.port, self.token = self._server.socket.getsockname()[1], guard.token
-        name = socket.gethostname() if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        self._address = f"http://{name}:{self.port}{guard.prefix}"
+        self._address = f"http://{bracketed(reachable_name(host))}:{self.port}{guard.prefix}"
         self.url = f"{self._address}?token={guard.token}"
         threading.Thread(target=self._server.serve_forever, args=[0.2], name="teamnb-dashboard", daemon=True).start()
 

@@ -1,7 +1,6 @@
 """The hub's own certificate authority, and the keys and certificates that it signs."""
 
 import hashlib
-import ipaddress
 import os
 import ssl
 from datetime import UTC, datetime, timedelta
@@ -14,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from teamnb.domain.errors import InvalidError, SetupError
+from teamnb.domain.hosts import ip_address
 from teamnb.store.home import open_private, write_atomically
 
 _PEM = serialization.Encoding.PEM
@@ -134,10 +134,12 @@ class Authority:
 
 
 def _alternative_name(host: str) -> x509.GeneralName:
+    if address := ip_address(host):
+        return x509.IPAddress(address)
     try:
-        return x509.IPAddress(ipaddress.ip_address(host))
-    except ValueError:
         return x509.DNSName(host.encode("idna").decode())
+    except UnicodeError:
+        raise InvalidError(f"{host!r} is not a host name. Give a name or an address of this machine.") from None
 
 
 def server_context(authority: Authority, certificate: str | Path, key: str | None) -> ssl.SSLContext:

@@ -3,6 +3,8 @@
 import logging
 from typing import NamedTuple
 
+from teamnb.domain.hosts import bracketed
+
 SUBPROTOCOL = "teamnb.1"
 JOIN_PATH, ROOM_PATH = "/join", "/room"
 CLIENT_HEADER = "Teamnb-Client"
@@ -26,4 +28,4 @@ class Address(NamedTuple):
     port: int
 
     def __str__(self) -> str:
-        return f"wss://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+        return f"wss://{bracketed(self.host)}:{self.port}"

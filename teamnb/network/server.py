@@ -1,11 +1,11 @@
 """Serving a hub: the listening socket, joining, and following the ledger for everyone who is connected."""
 
 import asyncio
-import ipaddress
 import json
 import re
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -23,6 +23,7 @@ from teamnb.network.protocol import Address
 from teamnb.network.session import Session
 from teamnb.operations import invitations, membership, remote
 from teamnb.operations.channel import LocalChannel
+from teamnb.runtime.listening import listen, reachable_name
 from teamnb.store.transaction import Tx
 
 # How soon a write by another process that shares the home folder is pushed.
@@ -46,6 +47,10 @@ class Server:
     """
 
     def __init__(self, channel: LocalChannel, host: str, port: int) -> None:
+        if not (isinstance(host, str) and host and isinstance(port, int) and 0 <= port < 65536):
+            raise InvalidError(
+                f"Cannot serve on host={host!r}, port={port!r}. Give an address, and a port from 0 to 65535."
+            )
         self._channel, self._interface = channel, host
         settings = channel.store.settings
         self._authority = certificates.Authority(channel.store.home)
@@ -53,9 +58,7 @@ class Server:
         own_file = settings.tls_certificate or self._authority.server_file([self.host, "localhost", "127.0.0.1", "::1"])
         self._tls = certificates.server_context(self._authority, own_file, settings.tls_key)
         trusted = _read_authority(settings.tls_authority) if settings.tls_certificate else self._authority.pem
-        self._listener = listen(host, port, channel.call(invitations.server_port))
-        # Accepted sockets inherit this. Without it, an answer waits 40 ms behind the notification before it.
-        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._listener = _listen(host, port, channel.call(invitations.server_port))
         self.port: int = self._listener.getsockname()[1]
         channel.call(invitations.server_record, self.host, self.port, trusted)
         channel.call(remote.receipts_expire)
@@ -163,8 +166,7 @@ class Server:
     async def _connected(self, connection: ServerConnection) -> None:
         assert connection.request
         if connection.request.path == protocol.JOIN_PATH:
-            with suppress(ConnectionClosed, TimeoutError):
-                await connection.send(json.dumps(self._join(await asyncio.wait_for(connection.recv(), _JOIN_SECONDS))))
+            await answer_knock(connection, self._join)
             return
         key, client = key_of(connection) or "", "".join(connection.request.headers.get_all(protocol.CLIENT_HEADER))
         member: Actor = self._channel.call(invitations.key_holder, key)
@@ -200,16 +202,15 @@ class Server:
         return {"certificate": self._authority.member_certificate(key), "room": room}
 
 
+async def answer_knock(connection: ServerConnection, answer: Callable[[str | bytes], dict[str, str]]) -> None:
+    """Take the one frame that a caller with no certificate may send."""
+    with suppress(ConnectionClosed, TimeoutError):
+        await connection.send(json.dumps(answer(await asyncio.wait_for(connection.recv(), _JOIN_SECONDS))))
+
+
 def key_of(connection: ServerConnection) -> str | None:
     certificate = connection.transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
     return certificates.key_in_certificate(certificate) if certificate else None
-
-
-def reachable_name(host: str) -> str:
-    with suppress(ValueError):
-        if ipaddress.ip_address(host).is_unspecified:
-            return socket.gethostname()
-    return host
 
 
 def _read_authority(path: str | None) -> str | None:
@@ -219,17 +220,9 @@ def _read_authority(path: str | None) -> str | None:
         raise SetupError(f"Cannot read tls_authority={path!r} as a PEM certificate: {error}.") from None
 
 
-def listen(host: str, port: int, last_port: int | None) -> socket.socket:
-    if not (isinstance(host, str) and host and isinstance(port, int) and 0 <= port < 65536):
-        raise InvalidError(
-            f"Cannot serve on host={host!r}, port={port!r}. Give an address, and a port from 0 to 65535."
-        )
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+def _listen(host: str, port: int, last_port: int | None) -> socket.socket:
     if not port and last_port:
         # Members and letters know the hub by the port that it had before.
-        with suppress(OSError):
-            return socket.create_server((host, last_port), family=family, backlog=512)
-    try:
-        return socket.create_server((host, port), family=family, backlog=512)
-    except OSError as error:
-        raise SetupError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another address or port.") from None
+        with suppress(SetupError):
+            return listen(host, last_port)
+    return listen(host, port)

@@ -1,41 +1,23 @@
 """One member's connection, on the server: its calls, and telling it when its room changes."""
 
 import asyncio
-import json
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
 from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
 
-from teamnb.domain import secrets
-from teamnb.domain.errors import InvalidError, NotAllowedError, TeamError
-from teamnb.domain.records import Actor, Holder, ModelSpec
-from teamnb.network import protocol
+from teamnb.domain.errors import NotAllowedError, TeamError
+from teamnb.domain.records import Actor, Holder
+from teamnb.network import calls, protocol
+from teamnb.network.calls import Call, failure
 from teamnb.operations import invitations, remote, rows, wire
 from teamnb.operations.declare import Operation, authorise
 from teamnb.store.database import Store
 from teamnb.store.transaction import Tx
 
 _READS_AT_ONCE = 2
-
-
-class _Holding(BaseModel):
-    code: dict[int, tuple[str, str]] = {}
-    models: list[ModelSpec] = []
-
-
-class Call(BaseModel):
-    jsonrpc: Literal["2.0"]
-    id: int = Field(ge=0, lt=2**62)
-    method: str
-    params: dict[str, Any] = {}
-    # Beyond JSON-RPC: the run that is calling, the caller's oldest unanswered call, and what it holds in memory.
-    run: int | None = Field(None, gt=0, lt=2**62)
-    oldest: int = Field(0, ge=0, lt=2**62)
-    holding: _Holding = _Holding()
 
 
 class Session:
@@ -61,8 +43,7 @@ class Session:
         with suppress(ConnectionClosed):
             if not await self._still_a_member():
                 return
-            settings = {name: getattr(self._store.settings, name) for name in protocol.SHARED_SETTINGS}
-            await self._notify("hello", room=self.room, member=self._member.member, settings=settings)
+            await self._socket.send(calls.hello(self._member, self._store.settings))
             async with asyncio.TaskGroup() as group:
                 pushing = group.create_task(self._push())
                 with suppress(ConnectionClosed):
@@ -72,16 +53,13 @@ class Session:
                         await self._take(frame, group)
                 pushing.cancel()
 
-    async def _notify(self, method: str, **params: object) -> None:
-        await self._socket.send(json.dumps({"jsonrpc": "2.0", "method": method, "params": params}))
-
     async def _push(self) -> None:
         with suppress(ConnectionClosed):
             while await self._changed.wait():
                 self._changed.clear()
                 if self._check_access and not await self._still_a_member():
                     return
-                await self._notify("changed", event=self._newest if self._admitted else 0)
+                await self._socket.send(calls.notice("changed", event=self._newest if self._admitted else 0))
 
     async def _still_a_member(self) -> bool:
         def state(tx: Tx) -> str:
@@ -91,7 +69,7 @@ class Session:
         try:
             self._admitted = self._store.read(Actor(), state) != "pending"
         except NotAllowedError as error:
-            await self._notify("ended", reason=str(error))
+            await self._socket.send(calls.notice("ended", reason=str(error)))
             await self._socket.close(protocol.ENDED)
             return False
         self._socket.protocol.max_message_size = (
@@ -100,16 +78,13 @@ class Session:
         return True
 
     async def _take(self, frame: str | bytes, group: asyncio.TaskGroup) -> None:
-        try:
-            call = Call.model_validate_json(frame)
-        except ValidationError as error:
-            problem = InvalidError(f"This is not a JSON-RPC 2.0 call: {error.errors()[0]['msg']}.")
-            await self._socket.send(failure(None, problem, -32600))
+        if isinstance(call := calls.read(frame), str):
+            await self._socket.send(call)
             return
         try:
             declared = wire.operation_named(call.method)
         except TeamError as error:
-            await self._socket.send(failure(call.id, error, -32601))
+            await self._socket.send(failure(call.id, error, calls.NO_SUCH_METHOD))
             return
         if declared.writes:
             # Writes are taken in the order they were sent. Yielding after each lets the other members have a turn.
@@ -131,11 +106,13 @@ class Session:
             run = self._store.write if declared.writes else self._store.read
             result = run(Actor(), partial(self._work, call, declared))
         except TeamError as error:
-            return failure(call.id, type(error)(str(error).replace(str(self._store.home), "(the hub)")), -32000)
+            return failure(call.id, type(error)(str(error).replace(str(self._store.home), "(the hub)")), calls.REFUSED)
         except Exception as error:
             # Its text may hold the hub's paths or other members' data.
-            return failure(call.id, TeamError(f"The hub could not do {call.method}: {type(error).__name__}."), -32603)
-        return f'{{"jsonrpc":"2.0","id":{call.id},"result":{result}}}'
+            return failure(
+                call.id, TeamError(f"The hub could not do {call.method}: {type(error).__name__}."), calls.INTERNAL
+            )
+        return calls.success(call.id, result)
 
     def _work(self, call: Call, declared: Operation, tx: Tx) -> str:
         code: Any = {agent: (stored, partial(str, now)) for agent, (stored, now) in call.holding.code.items()}
@@ -147,8 +124,3 @@ class Session:
             return wire.dump(declared.function(tx, **wire.form_of(declared.function).read_arguments(call.params)))
 
         return remote.once(tx, call.id, call.oldest, work) if declared.writes else work()
-
-
-def failure(id: int | None, error: TeamError, code: int) -> str:
-    body = {"code": code, "message": secrets.redact(str(error)), "data": {"type": type(error).__name__}}
-    return json.dumps({"jsonrpc": "2.0", "id": id, "error": body})

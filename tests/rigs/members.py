@@ -1,5 +1,7 @@
 """Function members for tests."""
 
+import asyncio
+
 from rigs.processes import until
 from rigs.signals import Flag, Log
 
@@ -31,3 +33,17 @@ class Gate:
 
     def open(self):
         self._opened.set()
+
+
+class Sleeper:
+    """`member` is an `async def` that sleeps until it is cancelled."""
+
+    def __init__(self):
+        self.began, self.cancelled = Flag(), Flag()
+
+    async def member(self, turn):
+        try:
+            self.began.set()
+            await asyncio.sleep(120)
+        finally:
+            self.cancelled.set()

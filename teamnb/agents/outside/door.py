@@ -1,7 +1,6 @@
 """Where one outside agent's relay reaches the room's tools. Its secret is what makes a call that member's."""
 
 import asyncio
-import hmac
 import secrets
 import sys
 from collections.abc import AsyncIterator
@@ -11,6 +10,7 @@ from typing import Any, cast
 from mcp.server.stdio import stdio_server
 
 from teamnb.agents.outside import relay, serving
+from teamnb.domain import tokens
 
 _KNOCK_SECONDS = 10
 
@@ -53,9 +53,9 @@ class Door:
         visit.add_done_callback(lambda _: writer.close())
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        secret, stream = self.env[relay.SECRET].encode(), cast(Any, _Stream(reader, writer))
+        secret, stream = self.env[relay.SECRET], cast(Any, _Stream(reader, writer))
         with suppress(Exception):  # A broken connection is the agent's to deal with.
-            if hmac.compare_digest(await asyncio.wait_for(reader.readexactly(len(secret)), _KNOCK_SECONDS), secret):
+            if tokens.matches(await asyncio.wait_for(reader.readexactly(len(secret)), _KNOCK_SECONDS), secret):
                 async with stdio_server(stream, stream) as (incoming, outgoing):
                     await self._server.run(incoming, outgoing, self._server.create_initialization_options())
 
