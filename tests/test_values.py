@@ -18,6 +18,8 @@ import pandas as pd
 import pyarrow as pa
 import pydantic
 import pytest
+import tzdata
+from dateutil import tz
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as st_numpy
@@ -152,6 +154,16 @@ def test_nan_and_time_zones_are_kept():
     nan, back = again([math.nan, moment])
     assert math.isnan(nan)
     assert (back, back.tzinfo, back.fold) == (moment, moment.tzinfo, 1)
+
+
+def test_times_in_a_zone_that_is_known_only_by_its_file_come_back(tmp_path):
+    rules = Path(tzdata.__file__).with_name("zoneinfo") / "Europe" / "Oslo"
+    (tmp_path / "linked").symlink_to(rules)
+    (tmp_path / "copied").write_bytes(rules.read_bytes())
+    for file, kept in ("linked", "Europe/Oslo"), ("copied", "UTC"):
+        days = pd.date_range("2026-07-01", periods=2, tz=tz.tzfile(str(tmp_path / file)))
+        first, back = again([days[0], days])
+        assert (first, list(back), str(back.tz)) == (days[0], list(days), kept)
 
 
 def test_a_model_is_not_validated_twice_and_keeps_its_hidden_parts():

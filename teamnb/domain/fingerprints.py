@@ -12,7 +12,9 @@ from enum import Enum
 from functools import cached_property, partial, partialmethod
 from numbers import Number
 from pathlib import PurePath
+from string import Template
 from typing import Any
+from uuid import UUID
 from weakref import WeakKeyDictionary
 
 from teamnb.domain.bytecode import Facts, constant, digest_of, imported, is_users, read
@@ -21,7 +23,9 @@ from teamnb.domain.bytecode import Facts, constant, digest_of, imported, is_user
 MCP_CLIENT = "an MCP client"
 
 _MISSING = object()
-_ATOMS = (str, bytes, Number, PurePath, dt.date, dt.time, dt.timedelta, range)
+_ATOMS = (str, bytes, Number, PurePath, dt.date, dt.time, dt.timedelta, range, UUID)
+# Values of packages that this module must not import.
+_FOREIGN_ATOMS = {("numpy", "bool"), ("numpy", "datetime64"), ("pandas", "Period")}
 _CONSTRUCTORS = {"__init__", "__post_init__", "__new__", "model_post_init"}
 _WRAPPED: dict[type, tuple[str, ...]] = dict.fromkeys((classmethod, staticmethod), ("__func__",))
 _WRAPPED |= {types.MethodType: ("__func__", "__self__"), property: ("fget",), cached_property: ("func",)}
@@ -120,8 +124,10 @@ class _Walk:
         inner = partial(self.value, deep=deep, depth=depth + 1)
         if issubclass(cls, Enum):
             return inner(cls), value._name_, inner(value._value_, deep=True)
-        if issubclass(cls, _ATOMS) or (cls.__module__, cls.__name__) == ("numpy", "bool"):
+        if issubclass(cls, _ATOMS) or (str(cls.__module__).partition(".")[0], cls.__name__) in _FOREIGN_ATOMS:
             return str(value) if issubclass(cls, PurePath | dt.date) else (cls.__name__, format(value))
+        if cls is Template:
+            return cls.__name__, value.template
         if cls is re.Pattern:
             return value.pattern, value.flags
         if issubclass(cls, tuple) or (deep and cls is list):

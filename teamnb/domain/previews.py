@@ -173,11 +173,15 @@ def _unique(names: list[str]) -> list[str]:
     return unique
 
 
+def first_rows(node: Node, rows: int | None) -> Any:
+    """Return the start of a stored frame or Series, as a frame."""
+    table = tables.unpack(node, _Classless().read, rows)
+    return table.to_frame("value" if table.name is None else table.name) if node[TAG] == "series" else table
+
+
 def _grid(node: Node, rows: int | None) -> tuple[list[str], list[str], Iterator[tuple[Any, ...]]]:
     """Return the names, dtypes and rows of a table. Its index leads, unless that is only a row count."""
-    table = tables.unpack(node, _Classless().read, rows)
-    if node[TAG] == "series":
-        table = table.to_frame("value" if table.name is None else table.name)
+    table = first_rows(node, rows)
     columns = list(table.items())
     if node["index"] != {"names": [None]}:
         levels = enumerate(table.index.names)

@@ -1,7 +1,9 @@
 """Tagged objects, which stand in stored JSON for what JSON lacks, and the time zones inside them."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -33,8 +35,17 @@ def tag(kind: str, value: Any, details: Node | None = None) -> Node:
 
 def zone_name(zone: Any) -> str | None:
     """Return the IANA name of a zoneinfo, pytz or dateutil time zone, if it has one."""
-    file = getattr(zone, "_filename", "").rpartition("zoneinfo/")[2]
-    return getattr(zone, "key", None) or getattr(zone, "zone", None) or file or None
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None) or getattr(zone, "_filename", None)
+    return _known(name) if name else None
+
+
+@lru_cache(maxsize=1024)
+def _known(name: str) -> str | None:
+    """dateutil knows a zone only by its file, and the local one by a link such as /etc/localtime."""
+    for each in name, os.path.realpath(name):
+        with suppress(LookupError, ValueError, OSError):
+            return ZoneInfo(each.rpartition("zoneinfo/")[2]).key
+    return None
 
 
 def in_zone(moment: Any, name: str) -> Any:
