@@ -284,6 +284,11 @@ def test_values_show_as_tables_pictures_or_text():
     assert "cannot be shown" in display.value_html('{"$kind":"frame","value":1}', 99)
 
 
+def test_a_series_that_is_named_by_a_tuple_is_drawn():
+    totals = pandas.DataFrame({"shop": ["a"], "sold": [3]}).groupby("shop").agg(["sum"])["sold", "sum"]
+    assert "<td>3</td>" in display.value_html(values.encode(totals), 99)
+
+
 def test_arguments_hide_nothing_from_whoever_approves_them():
     given = {"path": "safe\u202etxt.exe", "blank": " ", "count": 2**70, "code": "a\n  b"}
     assert dict(spelling.arguments(json.dumps(given))) == {

@@ -7,10 +7,14 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 from rigs.boards import HOSTILE, add_publisher, column, echo, open_tab
+from rigs.members import Gate
+from rigs.processes import until
 
 import teamnb
 from teamnb import dashboard
 from teamnb.dashboard.guard import Guard
+from teamnb.operations import feed_chat
+from teamnb.operations.feed_chat import Line
 
 
 @pytest.fixture
@@ -138,6 +142,41 @@ def test_the_page_is_live_has_no_controls_and_says_when_the_server_is_gone(page,
     expect(page.get_by_role("status")).to_contain_text("no longer live")
     with dashboard.start(home, port=served.port, prefix="/moved/", token=served.token):
         expect(page.get_by_role("status")).to_be_empty()
+
+
+def test_a_page_that_keeps_asking_still_says_when_the_server_is_out_of_reach(page, served, room):
+    room.add("member", run=(gate := Gate()))
+    room.assign("Work", to="member")
+    page.goto(f"{served.url}#{room._seat.id}")
+    column(page, "Running").get_by_role("button").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Attempts")
+    page.route("**/*", lambda route: route.abort())
+    expect(page.get_by_role("status")).to_contain_text("no longer live")
+    gate.open()
+
+
+def test_a_page_that_stays_open_lets_old_lines_go(page, served, room):
+    page.goto(f"{served.url}#{room._seat.id}")
+    for number in range(1, 401):
+        room.say(f"Line {number}.")
+        if number % 40 == 0:
+            expect(page.get_by_role("log")).to_contain_text(f"Line {number}.")
+    assert page.locator("[data-line]").count() < 320
+    page.get_by_role("log").hover()
+    until(lambda: page.mouse.wheel(0, -100_000) or page.get_by_text("Line 1.", exact=True).count())
+
+
+def test_nothing_that_a_hub_says_of_a_line_becomes_markup(page, served, room, monkeypatch):
+    """A guest's board is drawn from what a hub elsewhere sends."""
+    element = {"tag": "div", "props": {"html": HOSTILE}, "children": []}
+    facts = {"kind": "notice", "html": HOSTILE, "class": "work", "task": 1, "traceback": element}
+    monkeypatch.setitem(
+        feed_chat._READERS, "message", lambda tx, event, _: Line(event.id, event.time, "failure", None, "", None, facts)
+    )
+    room.say("Hello")
+    page.goto(f"{served.url}#{room._seat.id}")
+    expect(page.get_by_role("log")).to_contain_text("needs help")
+    assert page.locator("main").locator("img, script").count() == 0
 
 
 def test_the_sample_room_is_labelled_and_leaves_the_home_alone(page, served, home):

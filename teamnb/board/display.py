@@ -8,7 +8,7 @@ from html import escape
 from typing import Any, ParamSpec
 
 from teamnb.board import markdown
-from teamnb.domain import previews, tables, values
+from teamnb.domain import previews, values
 from teamnb.domain.tags import TAG
 
 P = ParamSpec("P")
@@ -94,8 +94,7 @@ def _rich(node: Any) -> str:
 
 
 def _table(node: dict[str, Any]) -> str:
-    table = tables.unpack(node, lambda inner: previews.plain(values.dump(inner)), _ROWS)
-    frame = table.to_frame() if node[TAG] == "series" else table
+    frame = previews.first_rows(node, _ROWS)
     width, frame = frame.shape[1], frame.iloc[:, :_COLUMNS]
     head = "".join(f"<th>{_cell(name)}</th>" for name in (frame.index.name or "", *frame.columns))
     body = "".join(

@@ -17,7 +17,8 @@ _PROSE = ("message", "summary", "notice")
 
 def shown(line: Line, limit: int = BRIEF) -> Json:
     """A row with its text rendered. `cut` says that there is more of it."""
-    row: Json = {"id": line.id, "time": line.time, "kind": line.kind, "member": line.member, **line.facts}
+    # The facts may come from a hub elsewhere, and must not choose the row's markup or how it is drawn.
+    row: Json = {**line.facts, "id": line.id, "time": line.time, "kind": line.kind, "member": line.member, "html": ""}
     row["cut"] = len(line.text) > limit
     if line.kind in _PROSE:
         row["html"] = markdown.to_html(excerpt(line.text, limit))

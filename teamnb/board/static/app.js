@@ -35,6 +35,7 @@ export function mount(parent, store) {
   const ticking = setInterval(view.redraw, 1000);
   resizing.observe(root);
   store.listeners.add(view.redraw);
+  store.views.add(view);
   measure();
   view.drawNow();
   return () => {
@@ -42,6 +43,7 @@ export function mount(parent, store) {
     resizing.disconnect();
     clearInterval(ticking);
     store.listeners.delete(view.redraw);
+    store.views.delete(view);
     root.remove();
   };
 }

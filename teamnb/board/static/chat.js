@@ -7,13 +7,11 @@ import { line, speech } from "./line.js";
 import { step } from "./roster.js";
 import { Scroller } from "./scroller.js";
 
-const KEPT = 200;
 const MOST_BUSY = 6;
 
 export function chat(view) {
   const { store, state } = view;
   const scroller = (state.scroller ??= new Scroller(view.redraw));
-  if (scroller.following && store.listeners.size === 1) forgetOldLines(store);
   const rows = [
     ...store.lines.flatMap((each) => (each.gap ? [gap(view, each), line(view, each)] : line(view, each))),
     ...store.streams.map((stream) => arriving(store, stream)),
@@ -40,12 +38,6 @@ export function chat(view) {
     h(".tnb-frame", {}, log, latest),
     view.may("speak") && composer(view),
   );
-}
-
-function forgetOldLines(store) {
-  if (store.lines.length < 1.5 * KEPT) return;
-  store.lines = store.lines.slice(-KEPT);
-  store.lines[0].gap = true;
 }
 
 function gap({ store }, { id }) {

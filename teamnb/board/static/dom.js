@@ -4,11 +4,19 @@ const SVG = new Set(["svg", "path"]);
 const PROPERTIES = new Set(["value", "checked"]);
 const HOOKS = new Set(["key", "created", "beforePatch", "afterPatch"]);
 
+// Only h() can make one, so data of the same shape is still text.
+class Described {
+  constructor(fields) {
+    Object.assign(this, fields);
+  }
+}
+
 export function h(selector, props, ...children) {
   const [tag, ...classes] = selector.split(".");
   const names = [...classes, props?.class].filter(Boolean).join(" ");
-  const kept = children.flat(Infinity).map((child) => (child?.tag ? child : text(child)));
-  return { tag: tag || "div", key: props?.key, props: { ...props, class: names || null }, children: kept };
+  const kept = children.flat(Infinity).map((child) => (child instanceof Described ? child : text(child)));
+  const described = { tag: tag || "div", key: props?.key, props: { ...props, class: names || null }, children: kept };
+  return new Described(described);
 }
 
 // What is absent still holds its place, so that its siblings keep their elements when it comes and goes.

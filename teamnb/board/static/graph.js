@@ -40,10 +40,14 @@ function layOut(tasks) {
     places.set(task.id, place);
   }
   columns.forEach((column, at) => {
-    const wish = (place) => place.from.reduce((sum, each) => sum + each.row, 0) / (place.from.length || 1);
+    const rivals = new Map();
+    for (const place of column) {
+      place.wish = place.from.reduce((sum, each) => sum + each.row, 0) / (place.from.length || 1);
+      rivals.set(place.wish, (rivals.get(place.wish) ?? 0) + 1);
+    }
     let free = 0;
-    for (const place of column.sort((a, b) => wish(a) - wish(b) || Boolean(b.leads) - Boolean(a.leads))) {
-      place.row = Math.max(free, wish(place) - (column.filter((other) => wish(other) === wish(place)).length - 1) / 2);
+    for (const place of column.sort((a, b) => a.wish - b.wish || Boolean(b.leads) - Boolean(a.leads))) {
+      place.row = Math.max(free, place.wish - (rivals.get(place.wish) - 1) / 2);
       Object.assign(place, { x: MARGIN + at * (WIDTH + ACROSS), y: MARGIN + place.row * (HEIGHT + DOWN) });
       free = place.row + 1;
     }

@@ -26,7 +26,9 @@ export function speech(props, picture, name, marks, ...body) {
 function showAll(view, { id }) {
   const { store } = view;
   const key = `line ${id}`;
-  const load = () => view.act("whole_line", { id }, { key, label: "Show all" }, (lines) => store.addLines(lines));
+  // By the time it comes, another room may be open, or this one cleared.
+  const replace = (lines) => store.lines.some((each) => each.id === id) && store.addLines(lines);
+  const load = () => view.act("whole_line", { id }, { key, label: "Show all" }, replace);
   return button("Show all", load, { "aria-busy": store.pending(key), disabled: store.gone });
 }
 

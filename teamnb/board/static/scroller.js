@@ -1,3 +1,4 @@
+// Scrolling for the conversation.
 const sizeOf = (element) => `${element.scrollHeight} ${element.clientHeight}`;
 
 // A list that follows its end until the reader scrolls up, and then keeps their place whatever is added.

@@ -3,11 +3,13 @@ import { Ledger } from "./ledger.js";
 
 const SILENCE = 7000;
 const RECENT = 50;
+const KEPT_LINES = 200;
 
 export class Store {
   constructor(transport) {
     this.transport = transport;
     this.listeners = new Set();
+    this.views = new Set();
     this.asks = new Map();
     this.recent = [];
     this.skew = 0;
@@ -77,6 +79,7 @@ export class Store {
     if (sections?.members) this.members = new Map(sections.members.map((member) => [member.id, member]));
     if (events) this.ledger.append(events);
     if (lines) this.addLines(lines);
+    if (lines) this.forgetOldLines();
     if (streams) this.streams = streams;
   }
 
@@ -84,6 +87,13 @@ export class Store {
     const byId = new Map(this.lines.map((line) => [line.id, line]));
     for (const line of lines) byId.set(line.id, { ...line, gap: byId.has(line.id) ? byId.get(line.id).gap : line.gap });
     this.lines = [...byId.values()].sort((a, b) => a.id - b.id);
+  }
+
+  // They are asked for again by a reader who scrolls up.
+  forgetOldLines() {
+    if (this.lines.length < 1.5 * KEPT_LINES || [...this.views].some((view) => view.readsOldLines)) return;
+    this.lines = this.lines.slice(-KEPT_LINES);
+    this.lines[0].gap = true;
   }
 
   nameOf(member) {
@@ -96,7 +106,8 @@ export class Store {
     return new Promise((resolve, reject) => {
       this.asks.set(ask, { ask, name, key, label, text, files, since: performance.now(), resolve, reject });
       const sending = this.transport.ask({ ask, name, room: this.room, arguments: args }, files);
-      sending.catch((error) => this.receive({ ask, error: error.message }));
+      // A failure to send is no word from Python.
+      sending.catch((error) => (this.settle({ ask, error: error.message }), this.changed()));
       this.changed();
     });
   }

@@ -1,3 +1,4 @@
+// The board's parts as tabs.
 import { badge } from "./controls.js";
 import { h } from "./dom.js";
 import { compact } from "./format.js";

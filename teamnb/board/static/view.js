@@ -20,6 +20,11 @@ export class View {
     return this.states.get(room);
   }
 
+  get readsOldLines() {
+    const { scroller, sought } = this.state;
+    return Boolean(scroller?.element?.isConnected && (sought || !scroller.following));
+  }
+
   set(changes) {
     Object.assign(this.state, changes);
     this.drawNow();
