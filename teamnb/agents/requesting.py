@@ -25,8 +25,9 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from teamnb.agents import refusals
-from teamnb.agents.connections import Connection, price_of
+from teamnb.agents.connections import Connection
 from teamnb.agents.history import History, estimate, storable
+from teamnb.agents.providers import price_of
 from teamnb.agents.scene import Halt, Stage
 from teamnb.agents.small import view
 from teamnb.domain.records import Claim
