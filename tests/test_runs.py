@@ -1,6 +1,7 @@
 """Which run starts when: inboxes, slots, fairness, pausing, stopping and run budgets."""
 
 import asyncio
+import gc
 
 import pytest
 from rigs.executors import both_executors
@@ -191,3 +192,13 @@ def test_opening_a_room_starts_nothing_until_it_is_resumed(home, executor):
         gate.open()
         room.resume()
         until(lambda: room.task(id).state == "completed")
+
+
+def test_full_collections_are_rarer_only_while_a_crowd_runs(hub, room):
+    usual, hub.settings.max_concurrent_runs = gc.get_threshold(), 200
+    room.add("member", run=Sleeper().member)
+    for number in range(200):
+        room.assign(str(number), to="member", isolated=True)
+    until(lambda: gc.get_threshold() != usual)
+    room.stop()
+    until(lambda: gc.get_threshold() == usual)

@@ -11,6 +11,7 @@ from teamnb.domain.errors import DiskError, StoreError, TeamError
 from teamnb.domain.records import Claim, Ending
 from teamnb.operations import dispatch, leases, runs
 from teamnb.operations.channel import Channel
+from teamnb.runtime import crowding
 from teamnb.runtime.background import Background
 from teamnb.runtime.executor import Executor
 from teamnb.runtime.keeper import Keeper
@@ -69,6 +70,7 @@ class Controller:
             self.keeper.leave()
         for run in tuple(self.running):
             self.abandon(run)
+        crowding.note(self, 0)
         await self.executor.wind_up()
         await self.stage.contexts.close()
 
@@ -179,6 +181,7 @@ class Controller:
     def _tick(self) -> None:
         """Record the runs that have finished and start the next ones, in one transaction."""
         self._tick_due, held = False, self.keeper.held
+        crowding.note(self, len(self.running))
         if self.behind:
             self._woken.append(sorted(held))
         while self._woken:
