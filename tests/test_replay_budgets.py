@@ -43,9 +43,7 @@ def test_it_pauses_with_the_same_rows_done_and_goes_on_when_raised(room, provide
         room.budget = CAP
         batch = weighing(room, model)
         stages = [seen(batch)]
-        room.resume()
-        stages.append(seen(batch))
-        for budget in (Budget(usd=0.15), Budget(usd=0.15, tokens=10**6), Budget(tokens=10**6)):
+        for budget in (Budget(usd=0.15), Budget(tokens=10**6)):
             room.budget = budget
             stages.append(seen(batch))
         return stages
@@ -53,7 +51,7 @@ def test_it_pauses_with_the_same_rows_done_and_goes_on_when_raised(room, provide
     live = run(room)
     room.export("lab.teamnb")
     requests = len(provider.requests)
-    assert [reason for reason, *_ in live] == ["paused"] * 4 + ["done"]
+    assert [reason for reason, *_ in live] == ["paused", "paused", "done"]
     for pace in (0, 0, 1):
         replay = elsewhere(pace=pace)
         assert run(replay) == live
@@ -74,6 +72,10 @@ def test_a_recording_that_ends_at_its_cap_replays_as_a_pause(room, model, elsewh
     replay = elsewhere(budget=CAP)
     again = weighing(replay, model)
     assert (live[0], seen(again)) == ("paused", live)
+    replay.resume()
+    assert seen(again) == live
+    replay.budget = Budget(usd=CAP.usd, tokens=10**6)
+    assert seen(again) == live
     if not cancelled:
         replay.budget = None
         assert "The recording ends before this call" in again.frame().error.dropna().iloc[-1]
