@@ -97,10 +97,7 @@ def _built_in(name: str, needs: Needs) -> Offer:
         return workspace.offer(name, needs)
     if name == "question_ask":
         return offers.from_signature(question_ask)
-    gate = Gate()
-    if name == "team_propose" or (name == "task_assign" and needs.claim.task.review):
-        gate = Gate("proposal", expires=name == "team_propose")
-    offer = offers.from_operation(tools.TOOLS[name], gate)
+    offer = offers.from_operation(tools.TOOLS[name], gate_of(name, needs.claim))
     # A leader has `room` from the start: its tools cannot change in the run that creates one.
     if (
         (needs.situation.leads or needs.situation.leads_elsewhere)
@@ -109,6 +106,13 @@ def _built_in(name: str, needs: Needs) -> Offer:
     ):
         offer = offers.with_properties(offer, room={"type": "string"})
     return offer
+
+
+def gate_of(name: str, claim: Claim) -> Gate:
+    """What a call of a team tool waits for, whatever kind of agent makes it."""
+    if name == "team_propose" or (name == "task_assign" and claim.task.review):
+        return Gate("proposal", expires=name == "team_propose")
+    return Gate()
 
 
 def _report_offer(result_schema: dict[str, Any] | None) -> Offer:

@@ -17,7 +17,6 @@ from teamnb.domain.errors import LeaseLostError, StoreError, TeamError
 from teamnb.domain.records import ToolCallRow
 from teamnb.domain.states import TOOL_FINISHED
 from teamnb.operations import conversations, plans, surface
-from teamnb.operations.toolcalls import Gate
 
 WAIT = offers.from_operation(plans.task_wait)
 _LATER = "Do no more on this now, and end your turn. You will be told when you can go on."
@@ -46,8 +45,7 @@ class RoomCalls:
         return [*tools.offers_of(names), *(self.offers[name] for name in more if name in self.offers)]
 
     def _operation(self, name: str) -> Offer:
-        offer = tools.offer_of(name)
-        gate = Gate("proposal" if name == "task_assign" and self._needs.claim.task.review else None)
+        offer, gate = tools.offer_of(name), toolbox.gate_of(name, self._needs.claim)
         return replace(offer, operation=None, invoke=partial(self._operate, name), gate=gate)
 
     async def _operate(self, name: str, arguments: dict[str, Any]) -> Shown:
