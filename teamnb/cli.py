@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from teamnb.api.hub import default_hub
+from teamnb.api.hub import default_hub, resolve_home
+from teamnb.api.inside import engine_of
 from teamnb.api.lookup import find_room, passive_hub
 from teamnb.domain.errors import TeamError
 from teamnb.domain.extras import require_extra
@@ -77,7 +78,7 @@ def serve(
         print(f"Serving {hub.home} at {server.url}. Make a letter with: teamnb /team-invite --room NAME", flush=True)
         while not stopped.wait(0.2):
             try:
-                hub._engine.run_every_room()
+                engine_of(hub).run_every_room()
             except TeamError as error:
                 print(f"teamnb: {error}", file=sys.stderr, flush=True)
                 stopped.wait(5)
@@ -93,9 +94,10 @@ def dashboard(
     home: Home = None,
 ) -> None:
     """Show every room in a browser, until interrupted. It starts no run."""
-    from teamnb.dashboard import serve
+    from teamnb.dashboard import start, until_stopped
 
-    serve(home, host=host, port=port, prefix=prefix, allow_remote=allow_remote, token=token)
+    with start(home, host=host, port=port, prefix=prefix, allow_remote=allow_remote, token=token) as served:
+        until_stopped(f"The rooms in {resolve_home(home)}: {served.url}\nA sample room: {served.url}&demo=1")
 
 
 @app.command()

@@ -6,6 +6,7 @@ import shlex
 from typing import Any, NoReturn
 
 from teamnb.api.hub import default_hub
+from teamnb.api.inside import seat_of
 from teamnb.api.message import Message
 from teamnb.api.notices import ipython, without_traceback
 from teamnb.api.room import Room
@@ -86,11 +87,11 @@ class Magics:
     def _rooms_in_reach(self, name: str | None) -> dict[str, Room]:
         """The rooms in variables, and if they do not settle it, those of their hub or of the default one."""
         held = [each for each in self._shell.user_ns.values() if isinstance(each, Room)]
-        held = [room for room in (*held, self._current()) if room and not room._seat.engine.store.closed]
+        held = [room for room in (*held, self._current()) if room and not seat_of(room).engine.store.closed]
         rooms = {room.name: room for room in held}
         if rooms and not name:
             return rooms
-        return {room.name: room for room in (held[-1]._seat.engine.hub if held else default_hub()).rooms()} | rooms
+        return {room.name: room for room in (seat_of(held[-1]).engine.hub if held else default_hub()).rooms()} | rooms
 
 
 def _magic(method: Any) -> Any:

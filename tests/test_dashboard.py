@@ -2,7 +2,7 @@
 
 import http.client
 import json
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -76,6 +76,15 @@ def test_allowing_remote_viewers_still_checks_the_host():
     names = ["boards.invalid:80", "192.0.2.7:80", "[::1]:80", "rebound.invalid"]
     assert [guard.knows(name) for name in names] == [True, True, True, False]
     assert not Guard("127.0.0.1", "/", allow_remote=False, token=None).knows("192.0.2.7")
+
+
+def test_the_command_prints_an_address_that_serves_the_page(room, scripts):
+    script = scripts.start("from teamnb.cli import main; main()", "dashboard")
+    script.wait_for("demo=1")
+    address = urlsplit(script.stdout.split("\n")[0].rpartition(" ")[2])
+    assert fetch(address, address.path, **dict(parse_qsl(address.query)))[0] == 200
+    script.interrupt()
+    script.wait()
 
 
 def test_it_creates_no_home(served, home):

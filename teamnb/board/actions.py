@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from teamnb.api.editing import edit_member
+from teamnb.api.inside import seat_of
 from teamnb.domain import names
 from teamnb.domain.errors import ConflictError
 from teamnb.operations import messages
@@ -34,7 +35,7 @@ def _add_member(room: "Room", name: str, instructions: str, **choices: Any) -> N
 ROOM_ACTIONS: dict[str, Callable[..., Any]] = {
     "say": _say,
     "command": lambda room, text: str(room.command(text)),
-    "read": lambda room, through: room._seat.channel.call(messages.unread_clear, through),
+    "read": lambda room, through: seat_of(room).channel.call(messages.unread_clear, through),
     "pause": lambda room: room.pause(),
     "resume": lambda room: room.resume(),
     "stop": lambda room: room.stop(),
@@ -45,7 +46,7 @@ ROOM_ACTIONS: dict[str, Callable[..., Any]] = {
     "reassign": lambda room, task, to: room.task(task).reassign(to).id,
     "cancel": lambda room, task: room.task(task).cancel(),
     "add_member": _add_member,
-    "edit_member": lambda room, member, changes: edit_member(room._seat, member, **changes),
+    "edit_member": lambda room, member, changes: edit_member(seat_of(room), member, **changes),
     "remove_member": lambda room, member: room.remove(member),
 }
 
@@ -62,11 +63,11 @@ def _add_room(hub: "Hub", name: str, goal: str, agents: list[str]) -> int:
     room = hub.room(name, goal=goal or None)
     for agent in chosen:
         room.add(agent)
-    return room._seat.id
+    return seat_of(room).id
 
 
 HUB_ACTIONS: dict[str, Callable[..., Any]] = {
     "add_agent": _add_agent,
     "add_room": _add_room,
-    "start_chat": lambda hub, agent: hub.agent(agent).chat()._seat.id,
+    "start_chat": lambda hub, agent: seat_of(hub.agent(agent).chat()).id,
 }

@@ -3,6 +3,7 @@
 import time
 from typing import TYPE_CHECKING, Any
 
+from teamnb.api.inside import seat_of
 from teamnb.board import lines
 from teamnb.board.lines import Json
 from teamnb.board.pace import Section, prompt_pace
@@ -31,15 +32,16 @@ class RoomFollower:
     """Not safe to share between threads: its session locks it."""
 
     def __init__(self, room: "Room", part: str) -> None:
-        self.room, self.id, self.cards = room, room._seat.id, CARDS
-        self._call, self._needs = room._seat.channel.call, PARTS[part]
+        self.room, self._seat = room, seat_of(room)
+        self.id, self.call = self._seat.id, self._seat.channel.call
+        self.cards, self._needs = CARDS, PARTS[part]
         every = {
-            "outline": Section(lambda: plain(self._call(feed.feed_outline)), drifts=True),
-            "members": Section(lambda: plain(self._call(feed_members.feed_members)), drifts=True),
-            "totals": Section(lambda: plain(self._call(feed.feed_totals)), drifts=True),
+            "outline": Section(lambda: plain(self.call(feed.feed_outline)), drifts=True),
+            "members": Section(lambda: plain(self.call(feed_members.feed_members)), drifts=True),
+            "totals": Section(lambda: plain(self.call(feed.feed_totals)), drifts=True),
             "requests": Section(self._requests, drifts=True),
-            "tasks": Section(lambda: [card._asdict() for card in self._call(feed_tasks.feed_tasks, self.cards)]),
-            "runs": Section(lambda: [list(run) for run in self._call(feed.feed_runs, _RUNS)]),
+            "tasks": Section(lambda: [card._asdict() for card in self.call(feed_tasks.feed_tasks, self.cards)]),
+            "runs": Section(lambda: [list(run) for run in self.call(feed.feed_runs, _RUNS)]),
         }
         self.sections = {name: each for name, each in every.items() if name in {"outline", "members", *self._needs}}
         # The last event that was checked for an erasure, sent, and searched for lines.
@@ -50,7 +52,7 @@ class RoomFollower:
         self._line_pace, self._stream_pace = prompt_pace(), prompt_pace()
 
     def latest(self) -> int:
-        return self._call(rooms.last_event)
+        return self.call(rooms.last_event)
 
     def picture(self) -> Json:
         """All that a view needs to start. Changes are counted from here."""
@@ -60,7 +62,7 @@ class RoomFollower:
         sections = {name: each.value for name, each in self.sections.items()}
         picture: Json = {"latest": latest, "sections": sections}
         if "events" in self._needs:
-            page = self._call(feed.feed_events_before, latest + 1, _EVENTS)
+            page = self.call(feed.feed_events_before, latest + 1, _EVENTS)
             picture |= {"events": page.rows, "older_events": page.size == _EVENTS}
         if "lines" in self._needs:
             self._open_calls, self._streamed = {}, {}
@@ -77,13 +79,13 @@ class RoomFollower:
 
     def erased(self, latest: int) -> bool:
         after, self._checked = self._checked, latest
-        return latest > after and self._call(feed.feed_erased, after)
+        return latest > after and self.call(feed.feed_erased, after)
 
     def changes(self, latest: int) -> Json:
         """What has changed, if the ledger ends at `latest`. What is not due yet comes with a later call."""
         changes: Json = {}
         if "events" in self._needs and latest > self._sent:
-            page = self._call(feed.feed_events_after, self._sent, feed.MOST_EVENTS)
+            page = self.call(feed.feed_events_after, self._sent, feed.MOST_EVENTS)
             changes["events"], self._sent = page.rows, page.last or latest
         if sections := {name: each.value for name, each in self.sections.items() if each.follow(latest)}:
             changes["sections"] = sections
@@ -105,12 +107,12 @@ class RoomFollower:
         return changes
 
     def lines_between(self, after: int, before: int) -> list[Json]:
-        page = self._call(feed_chat.feed_lines, after, before, LINES)
+        page = self.call(feed_chat.feed_lines, after, before, LINES)
         self._note_calls(page.lines)
         return lines.page(page)
 
     def _calls_that_moved(self) -> list[Json]:
-        found = self._call(feed_chat.feed_lines_again, list(self._open_calls)) if self._open_calls else []
+        found = self.call(feed_chat.feed_lines_again, list(self._open_calls)) if self._open_calls else []
         moved = [lines.shown(line) for line in found if line.facts["state"] != self._open_calls[line.id]]
         self._open_calls = {}
         self._note_calls(found)
@@ -122,15 +124,15 @@ class RoomFollower:
 
     def _streams(self) -> list[Json] | None:
         """The answers that are arriving, or None if they are as they were."""
-        texts = {run: text for run, text in self.room._seat.streaming().items() if text}
+        texts = {run: text for run, text in self._seat.streaming().items() if text}
         if texts == self._streamed:
             return None
         self._streamed = texts
-        runs = [run for run in self._call(feed_members.feed_live_runs) if run.id in texts] if texts else []
+        runs = [run for run in self.call(feed_members.feed_live_runs) if run.id in texts] if texts else []
         return [run._asdict() | {"html": lines.streamed(texts[run.id])} for run in runs[:_STREAMS]]
 
     def _requests(self) -> dict[str, Any]:
-        found = self._call(feed.feed_requests, _REQUESTS)
+        found = self.call(feed.feed_requests, _REQUESTS)
         cards = [
             row._asdict() | {"arguments": spelling.arguments(row.arguments), "mine": row.id in found.mine}
             for row in found.rows

@@ -14,7 +14,7 @@ _DETAIL = 50_000
 
 
 def older_events(follower: RoomFollower, before: int, limit: int) -> Json:
-    page = follower.room._seat.channel.call(feed.feed_events_before, before, limit)
+    page = follower.call(feed.feed_events_before, before, limit)
     return {"events": page.rows, "older_events": page.size == limit}
 
 
@@ -23,7 +23,7 @@ def older_lines(follower: RoomFollower, before: int) -> list[Json]:
 
 
 def whole_line(follower: RoomFollower, id: int) -> list[Json]:
-    found = follower.room._seat.channel.call(feed_chat.feed_lines_again, [id])
+    found = follower.call(feed_chat.feed_lines_again, [id])
     return [lines.shown(line, lines.WHOLE) for line in found]
 
 
@@ -33,7 +33,7 @@ def more_tasks(follower: RoomFollower) -> None:
 
 
 def task_detail(follower: RoomFollower, task: int) -> Json:
-    detail = follower.room._seat.channel.call(feed_tasks.feed_task, task)
+    detail = follower.call(feed_tasks.feed_task, task)
     shown: Json = plain(detail._replace(text=excerpt(detail.text, _DETAIL)))
     return shown | {
         "inputs": detail.inputs and display.value_html(detail.inputs, _DETAIL, prose=False),

@@ -4,6 +4,7 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any
 
+from teamnb.api.inside import engine_of, seat_of
 from teamnb.board.actions import HUB_ACTIONS, ROOM_ACTIONS
 from teamnb.board.following import RoomFollower
 from teamnb.board.lines import Json
@@ -31,8 +32,8 @@ class Session:
     def __init__(self, hub: "Hub | None", room: "Room | None", part: str, read_only: bool = False) -> None:
         assert hub or room
         self._hub, self._part = hub, part
-        self._read_only = read_only or (room is not None and getattr(room._seat.channel, "read_only", False))
-        self.engine = room._seat.engine if room else hub._engine  # type: ignore[union-attr]
+        self._read_only = read_only or (room is not None and getattr(seat_of(room).channel, "read_only", False))
+        self.engine = seat_of(room).engine if room else engine_of(hub)  # type: ignore[arg-type]
         self.follower = RoomFollower(room, part) if room else None
         self._listing = Section(self._read_listing, drifts=True)
         # Held from making a message until it is sent, so that they leave in order.
@@ -153,6 +154,6 @@ class Session:
         if (follower := self.follower) and follower.id == id:
             return follower.room
         for room in self._hub.rooms() if self._hub else ():
-            if room._seat.id == id:
+            if seat_of(room).id == id:
                 return room
         raise NotFoundError("That room no longer exists.")

@@ -14,6 +14,7 @@ import distributed
 from teamnb.agents import workspace
 from teamnb.agents.scene import describe
 from teamnb.api.hub import Hub
+from teamnb.api.inside import engine_of
 from teamnb.cluster import clients
 from teamnb.cluster.parcels import pack, unpack
 from teamnb.domain.budget import Budget
@@ -103,7 +104,7 @@ class Workers:
         files.keep(self._hub.home, home.attachments)
         with tempfile.TemporaryDirectory() as folder:
             (database := Path(folder, DATABASE)).write_bytes(home.database)
-            result, agents = self._hub._call(adopting.trial_adopt, str(database), room)
+            result, agents = engine_of(self._hub).channel.call(adopting.trial_adopt, str(database), room)
         for agent in home.workspaces.keys() & agents.keys():
             root = workspace.folder_for(self._hub.home, agents[agent], AgentSpec())
             for path, content in home.workspaces[agent].items():

@@ -3,6 +3,7 @@
 from typing import Any
 
 from teamnb.api.hub import Hub, default_hub
+from teamnb.api.inside import seat_of
 from teamnb.api.room import Room
 from teamnb.commands import team
 from teamnb.commands.parsing import Command
@@ -50,7 +51,7 @@ def run(line: str, room: Room | None = None, hub: Hub | None = None) -> Reply:
 def call(command: Command, arguments: dict[str, Any], room: Room | None = None, hub: Hub | None = None) -> Reply:
     subject: object = room
     if command.subject == "hub":
-        subject = hub or (room._seat.engine.hub if room else default_hub())
+        subject = hub or (seat_of(room).engine.hub if room else default_hub())
     elif command.subject == "room" and room is None:
         raise InvalidError(f"{command.name} needs a room. Open one with /team-create NAME.")
     answer = command.function(subject, **arguments)

@@ -8,7 +8,7 @@ from teamnb.api.hub import Home, resolve_home
 from teamnb.dashboard.homes import Homes
 from teamnb.dashboard.server import Dashboard
 
-__all__ = ["Dashboard", "serve", "start"]
+__all__ = ["Dashboard", "start"]
 
 
 def start(
@@ -31,20 +31,6 @@ def start(
         token: What every request must carry. Unset, it is random.
     """
     return Dashboard(Homes(resolve_home(home)), host, port, prefix, allow_remote, token)
-
-
-def serve(
-    home: Home = None,
-    *,
-    host: str = "127.0.0.1",
-    port: int = 0,
-    prefix: str = "/",
-    allow_remote: bool = False,
-    token: str | None = None,
-) -> None:
-    """As `start`, but print the address and serve until interrupted."""
-    with start(home, host=host, port=port, prefix=prefix, allow_remote=allow_remote, token=token) as dashboard:
-        until_stopped(f"The rooms in {resolve_home(home)}: {dashboard.url}\nA sample room: {dashboard.url}&demo=1")
 
 
 def until_stopped(announcement: str) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from teamnb.api.hub import Hub
+from teamnb.api.inside import engine_of
 from teamnb.api.lookup import passive_hub
 from teamnb.store.home import DATABASE
 
@@ -36,7 +37,7 @@ class Homes:
     def hub(self, path: Path) -> Hub:
         with self._lock:
             hub = self._hubs.get(path)
-            if hub is None or hub._engine.store.deleted:
+            if hub is None or engine_of(hub).store.deleted:
                 if hub:
                     hub.close()
                 hub = self._hubs[path] = self._open.enter_context(passive_hub(path))

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Mapping
 
+from teamnb.api.inside import seat_of
 from teamnb.board.lines import Json
 from teamnb.board.pump import TICK
 from teamnb.board.session import Session
@@ -32,7 +33,7 @@ class Viewers:
             return about
         hub = self._homes.sample() if demo else self._homes.hub(found[home])
         session, id = Session(hub, None, "board", read_only=True), secrets.token_hex(8)
-        wanted = query.get("room") or (str(hub.rooms()[0]._seat.id) if demo else "")
+        wanted = query.get("room") or (str(seat_of(hub.rooms()[0]).id) if demo else "")
         if wanted.isdecimal():
             session.answer("open", None, {"id": int(wanted)})
         with self._lock:

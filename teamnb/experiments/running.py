@@ -13,6 +13,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 from teamnb.agents.scene import describe
 from teamnb.api.executions import Execution
 from teamnb.api.hub import Hub
+from teamnb.api.inside import engine_of, seat_of
 from teamnb.api.room import Room
 from teamnb.api.seat import Seat
 from teamnb.domain import replays, values
@@ -61,7 +62,7 @@ class Stop:
             self.is_set = True
             for room, began in self.running.items():
                 with suppress(TeamError):
-                    room._call(trials.trial_interrupt, time.monotonic() - began)
+                    seat_of(room).channel.call(trials.trial_interrupt, time.monotonic() - began)
 
     def check(self) -> None:
         if self.is_set:
@@ -73,7 +74,7 @@ def run_trial(hub: Hub, fn: Callable[..., Any], trial: Trial, options: Options, 
     stop, recording = stop or Stop(), options.replay and options.replay / trial.file
     # For a replay, opening comes first: it sets aside a room that played another recording.
     name = hub.room(trial.room, replay=recording).name if recording else trial.room
-    stored = hub._call(trials.trial_find, name, options.budget, options.retry)
+    stored = engine_of(hub).channel.call(trials.trial_find, name, options.budget, options.retry)
     result = stored or (options.elsewhere and options.elsewhere(trial, name, options, stop))
     room = hub.room(name.removesuffix(replays.SUFFIX), replay=recording)
     ran = Ran(result or _run(room, fn, trial, options.budget, stop), stored is not None, room)
@@ -83,17 +84,17 @@ def run_trial(hub: Hub, fn: Callable[..., Any], trial: Trial, options: Options, 
 
 
 def _run(room: Room, fn: Callable[..., Any], trial: Trial, budget: Budget | None, stop: Stop) -> Result:
-    engine, id = room._seat.engine, room._seat.id
+    engine, id = seat_of(room).engine, seat_of(room).id
     with stop.lock:
         stop.check()
         if budget or room.budget != Budget():
             room.budget = budget
-        room._call(pauses.room_resume)
+        seat_of(room).channel.call(pauses.room_resume)
         began = stop.running[room] = time.monotonic()
     engine.watched.add(id)  # The trials have one progress bar between them.
     value = error = None
     try:
-        returned = fn(type(room)(_TrialSeat(room._seat, stop)), **trial.params)
+        returned = fn(type(room)(_TrialSeat(seat_of(room), stop)), **trial.params)
         value = _stored(asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
     except (Exception, SystemExit) as raised:
         error = describe(raised).removeprefix(f"{TeamError.__module__}.")
@@ -102,7 +103,7 @@ def _run(room: Room, fn: Callable[..., Any], trial: Trial, budget: Budget | None
     with stop.lock:
         stop.check()
         del stop.running[room]
-        result = room._call(trials.trial_end, value, error, time.monotonic() - began)
+        result = seat_of(room).channel.call(trials.trial_end, value, error, time.monotonic() - began)
     # Starting each room takes time in proportion to the rooms that the process runs.
     engine.controller.keeper.active.discard(id)
     engine.controller.keeper.changed()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Concatenate, NoReturn, ParamSpec, TypeVar
 
 from teamnb.api.hub import Hub
+from teamnb.api.inside import engine_of
 from teamnb.api.room import Room
 from teamnb.api.seat import Seat
 from teamnb.domain.errors import ConflictError, InvalidError
@@ -52,7 +53,7 @@ def load(path: File, *, max_bytes: int = 2**30) -> Room:
             db.execute("UPDATE members SET sponsor = NULL")
             db.execute("UPDATE members SET state = 'active' WHERE id = ?", (host,))
             db.commit()
-        engine = stack.enter_context(Hub(folder))._engine
+        engine = engine_of(stack.enter_context(Hub(folder)))
         engine.controller.keeper = _Idle(engine.controller)
         channel = _ReadOnly(engine.store, Actor(room, host))
         # Frames and boards hold the channel, and may outlive the room.

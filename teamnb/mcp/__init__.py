@@ -7,6 +7,7 @@ from mcp.server.lowlevel import Server
 
 from teamnb.agents.outside.serving import server_of
 from teamnb.api.hub import Hub
+from teamnb.api.inside import seat_of
 from teamnb.api.lookup import find_room
 from teamnb.api.room import Room
 from teamnb.domain import names
@@ -23,12 +24,12 @@ class Served(NamedTuple):
 
 def as_person(room: Room) -> Server[Any]:
     """A server that acts as the person whom `room` acts as. It runs nobody's work."""
-    return server_of(person.Person(room._seat), person.INSTRUCTIONS)
+    return server_of(person.Person(seat_of(room)), person.INSTRUCTIONS)
 
 
 def as_agent(room: Room, name: str, patience: float = 900) -> Server[Any]:
     """A server for a member added with `run=teamnb.mcp_client()`. The room's hub runs no other from then on."""
-    return server_of(agent.Agent(room._seat, name, patience), agent.INSTRUCTIONS)
+    return server_of(agent.Agent(seat_of(room), name, patience), agent.INSTRUCTIONS)
 
 
 def as_member(hub: Hub, room: str | None, name: str, sponsor: str | None, add: bool, patience: float) -> Served:
@@ -44,4 +45,4 @@ def as_member(hub: Hub, room: str | None, name: str, sponsor: str | None, add: b
 
 
 def _place(room: Room, name: str) -> str:
-    return f"{room._seat.engine.store.path}/{room._seat.id}/{names.fold(name)}"
+    return f"{seat_of(room).engine.store.path}/{seat_of(room).id}/{names.fold(name)}"

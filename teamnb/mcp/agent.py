@@ -79,7 +79,7 @@ class Agent:
     async def call(self, name: str, arguments: dict[str, Any]) -> Reply:
         if name == "guide_read":
             return inbox.guide_with(INSTRUCTIONS)
-        answer = asyncio.run_coroutine_threadsafe(self._answer(name, arguments), self._controller._loop)
+        answer = asyncio.run_coroutine_threadsafe(self._answer(name, arguments), self._controller._loop)  # noqa: SLF001
         return await asyncio.wrap_future(answer)
 
     async def _answer(self, name: str, arguments: dict[str, Any]) -> Reply:
