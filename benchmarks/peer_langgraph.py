@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
+from langchain_core.messages import AIMessage
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.func import entrypoint, task
@@ -80,20 +81,26 @@ def fan_out(folder: Path) -> Figures:
     return {"ms": clock.seconds * 1000 / work.FAN_OUT}
 
 
-def _append(state: list[str], writes: Sequence[list[str]]) -> list[str]:
+def _append(state: list[Any], writes: Sequence[list[Any]]) -> list[Any]:
     return state + [message for write in writes for message in write]
 
 
-def chat_graph(saver: SqliteSaver, snapshots: bool = False) -> Any:
-    """Without snapshots of all the messages so far, it writes more quickly and far less, but reads back slowly."""
+def _attributed(number: int) -> AIMessage:
+    return AIMessage(work.message(number), name="ab"[number % 2], id=str(number))
+
+
+def chat_graph(saver: SqliteSaver, snapshots: bool = False, senders: bool = False) -> Any:
+    """Without snapshots of all the messages so far, it writes more quickly and far less, but reads back slowly.
+
+    Without `senders`, a message is its text alone, which is quicker both ways than LangGraph's usual message objects.
+    """
     channel = DeltaChannel(_append) if snapshots else DeltaChannel(_append, snapshot_frequency=10**6)
+    message = _attributed if senders else work.message
 
     class Chatting(Counting):
-        messages: Annotated[list[str], channel]
+        messages: Annotated[list[Any], channel]
 
-    return looping(
-        Chatting, lambda state: {"count": state["count"] + 1, "messages": [work.message(state["count"])]}, saver
-    )
+    return looping(Chatting, lambda state: {"count": state["count"] + 1, "messages": [message(state["count"])]}, saver)
 
 
 def chat(folder: Path) -> Figures:
@@ -106,19 +113,24 @@ def chat(folder: Path) -> Figures:
     return {"ms": clock.seconds * 1000 / work.MESSAGES, "MB": megabytes_in(folder)}
 
 
-def write_chat(folder: Path, snapshots: bool) -> Figures:
+def write_chat(folder: Path, **setting: bool) -> Figures:
     with saver_in(folder) as saver:
-        invoke(chat_graph(saver, snapshots), {"count": 0, "until": work.MESSAGES}, "chat")
+        invoke(chat_graph(saver, **setting), {"count": 0, "until": work.MESSAGES}, "chat")
     return {}
 
 
-def chat_frame(_: Path, home: Path, snapshots: bool) -> Figures:
+def chat_frame(_: Path, home: Path, **setting: bool) -> Figures:
     import pandas
 
     def read(_: int) -> None:
         with saver_in(home) as saver:
-            state = chat_graph(saver, snapshots).get_state({"configurable": {"thread_id": "chat"}})
-            frames.append(pandas.DataFrame({"text": state.values["messages"]}))
+            state = chat_graph(saver, **setting).get_state({"configurable": {"thread_id": "chat"}})
+            said = state.values["messages"]
+            if setting["senders"]:
+                rows = [(each.id, each.name, each.content) for each in said]
+                frames.append(pandas.DataFrame(rows, columns=["id", "sender", "text"]))
+            else:
+                frames.append(pandas.DataFrame({"text": said}))
 
     frames: list[Any] = []
     ms = usual_ms(read, 9)

@@ -54,13 +54,17 @@ def _working(home: Path) -> Rows:
 
 
 def _reopening(folder: Path) -> Rows:
-    settings = {"as in `engine`": False, "with a snapshot every 100 messages": True}
+    settings = {
+        "message objects, and a snapshot every 100": {"senders": True, "snapshots": True},
+        "as in `engine`: bare text, and no snapshots": {"senders": False, "snapshots": False},
+        "bare text, and a snapshot every 100": {"senders": False, "snapshots": True},
+    }
     sample(case_in("ours", "chat", kind="async def"), folder / "ours")
     cases = {"ours": case_in("ours_large", "chat_frame", home=folder / "ours")}
-    for name, snapshots in settings.items():
-        (home := folder / f"peer-{snapshots}").mkdir()
-        sample(case_in("peer_langgraph", "write_chat", snapshots=snapshots), home)
-        cases[name] = case_in("peer_langgraph", "chat_frame", home=home, snapshots=snapshots)
+    for number, (name, setting) in enumerate(settings.items()):
+        (home := folder / f"peer-{number}").mkdir()
+        sample(case_in("peer_langgraph", "write_chat", **setting), home)
+        cases[name] = case_in("peer_langgraph", "chat_frame", home=home, **setting)
     ms = {name: figures["ms"] for name, figures in compare(cases).items()}
     for name in settings:
         ratio = ms["ours"] / ms[name]
