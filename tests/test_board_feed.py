@@ -303,6 +303,12 @@ def test_arguments_hide_nothing_from_whoever_approves_them():
         ("number", '"7"'),
         ("one\\ntwo", "7"),
     ]
+    given = {"diffs": [{"path": "a.py", "new": "x\ny"}, {"path": "b.py"}]}
+    assert spelling.arguments(json.dumps(given)) == [
+        ('diffs[0]["path"]', "a.py"),
+        ('diffs[0]["new"]', "x\ny"),
+        ("diffs[1]", '{"path": "b.py"}'),
+    ]
     assert spelling.arguments("{broken") == [("as sent", "{broken")]
 
 

@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterator
 
 from teamnb.domain.previews import excerpt
 
 _LONE_RETURN = re.compile(r"\r(?!\n)")
+_DEEPEST = 4
 
 
 def arguments(stored: str | None) -> list[tuple[str, str]]:
@@ -13,7 +15,17 @@ def arguments(stored: str | None) -> list[tuple[str, str]]:
     given = _parsed(stored or "{}")
     if not isinstance(given, dict):
         return [("as sent", _visible(stored))] if stored and stored.strip() else []
-    return [(one_line(name), _visible(_spelt(value))) for name, value in given.items()]
+    parts = (part for name, value in given.items() for part in _parts(name, value, 0))
+    return [(one_line(name), _visible(_spelt(value))) for name, value in parts]
+
+
+def _parts(name: str, value: object, depth: int) -> Iterator[tuple[str, object]]:
+    """A list or a dict is taken apart if JSON would escape the lines of a text inside it."""
+    if depth < _DEEPEST and isinstance(value, dict | list) and "\\n" in json.dumps(value):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _parts(f"{name}[{json.dumps(key, ensure_ascii=False)}]", item, depth + 1)
+    else:
+        yield name, value
 
 
 def with_arguments(headline: str, stored: str | None, limit: int) -> str:
