@@ -1,6 +1,7 @@
 """Choosing a model, and keeping its key where it belongs."""
 
 import json
+import re
 import traceback
 
 import pytest
@@ -202,3 +203,25 @@ def test_the_same_name_at_another_address_is_another_model(home, provider, monke
 
     with Provider() as other:
         assert [run(provider), run(provider), run(other)] == [False, True, False]
+
+
+@every_format
+def test_sparing_a_model_its_repeats_changes_no_request(tmp_path, provider, model, monkeypatch):
+    def find(words: list[str], limit: int | None = None) -> str:
+        """Find something."""
+        return "found é"
+
+    def requests_sent(home):
+        provider.requests.clear()
+        provider.script(call("find", words=["a"]).with_id("one"), "Nearly", report("Done").with_id("two"))
+        with teamnb.Hub(tmp_path / home) as hub:
+            room = hub.room("Lab")
+            room.add("a", "Be brief.", **model, tools=[find])
+            assert room.assign("Go", to="a").wait()
+        # The provider numbers the items of its answers.
+        return [re.sub(r'"id": "[^"]*"', "", json.dumps(each.raw, sort_keys=True)) for each in provider.requests]
+
+    spared = requests_sent("spared")
+    monkeypatch.setattr("teamnb.agents.adapting.spare_repeats", lambda model: None)
+    assert len(spared) == 3
+    assert requests_sent("plain") == spared

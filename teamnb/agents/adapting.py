@@ -4,25 +4,27 @@ from dataclasses import replace
 from typing import Any
 
 from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.tools import ToolDefinition
 
 
 def spare_repeats(model: Model) -> None:
     _remember_schemas(model)
     if isinstance(model, OpenAIChatModel):
-        _send_as_given(model.client.chat.completions)
+        _send_as_given(model.client.chat.completions, "messages")
+    elif isinstance(model, OpenAIResponsesModel):
+        _send_as_given(model.client.responses, "input")
 
 
-def _send_as_given(completions: Any) -> None:
+def _send_as_given(endpoint: Any, history: str) -> None:
     """The SDK copies each message and tool while it walks their types, but leaves `extra_body` alone."""
-    create = completions.create
+    create = endpoint.create
 
     def create_unwalked(*, extra_body: dict[str, Any] | None = None, **arguments: Any) -> Any:
-        plain = {name: arguments[name] for name in ("messages", "tools") if isinstance(arguments.get(name), list)}
+        plain = {name: arguments[name] for name in (history, "tools") if isinstance(arguments.get(name), list)}
         return create(**arguments | dict.fromkeys(plain, ()), extra_body=plain | (extra_body or {}))
 
-    completions.create = create_unwalked
+    endpoint.create = create_unwalked
 
 
 def _remember_schemas(model: Model) -> None:
