@@ -42,6 +42,8 @@ def compatible(name: str, base_url: str, key: str | None, **client_options: Any)
     bare = name.removeprefix("openai:").removeprefix("openai-chat:")
     # Nothing is known of the server, so a reasoning effort that the user asks for is passed on.
     profile = _WHOLE_STREAMS | {"supports_thinking": True}
+    # Some give the usage so far in every chunk. The last is the whole, also where it is the only one.
+    profile["openai_chat_streaming_repeats_usage_totals"] = True
     return _confined(OpenAIChatModel(bare, provider=provider, profile=profile))
 
 
@@ -108,8 +110,10 @@ def _confined(model: "Model") -> "Model":
     from openai import AsyncOpenAI
 
     from teamnb.agents.adapting import spare_repeats
+    from teamnb.agents.mending import mend_streams
 
     spare_repeats(model)
+    mend_streams(model)
     client = client_of(model)
     if hasattr(client, "max_retries"):
         client.max_retries = 0
