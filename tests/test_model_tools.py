@@ -1,6 +1,7 @@
 """A model's tool calls, and the approvals that they wait for."""
 
 import asyncio
+import functools
 
 import pandas
 import pydantic
@@ -262,3 +263,54 @@ def test_a_tool_that_cannot_work_is_refused_when_it_is_added(room, model, tools,
     with pytest.raises(teamnb.TeamError, match=message):
         room.add("a", **model, tools=tools)
     assert len(room.members()) == 1
+
+
+def test_what_a_partial_binds_is_hidden_from_the_model_and_closed_to_it(room, provider, model):
+    def look(table: pandas.DataFrame, row: int, password: str, **more):
+        """Read a row."""
+        return f"{table.n[row]} {password}"
+
+    bound = functools.partial(look, pandas.DataFrame({"n": [7]}), password="sesame")
+    provider.script(call("look", row=0, password="guess"))
+    room.add("a", tools=[bound], **model)
+    assert room.assign("Go", to="a").wait(30)
+    offered = provider.requests[0].body["tools"][0]["function"]
+    assert (offered["description"], list(offered["parameters"]["properties"])) == ("Read a row.", ["row"])
+    assert results(provider.requests[1]) == ["7 sesame"]
+
+
+def test_a_callable_object_is_a_tool(room, provider, model):
+    class Double:
+        async def __call__(self, number: int):
+            return number * 2
+
+    provider.script(call("Double", number="4"))
+    room.add("a", tools=[Double()], **model)
+    assert room.assign("Go", to="a").wait(30)
+    assert results(provider.requests[1]) == ["8"]
+
+
+def test_a_tool_keeps_its_approval_as_a_method_in_a_partial_and_under_a_decorator(room, provider, model):
+    class Bank:
+        @teamnb.tool(approve=True)
+        def pay(self, amount: int):
+            return amount
+
+    @teamnb.tool(approve=True)
+    def send(amount: int, to: str):
+        return amount
+
+    @functools.cache
+    @teamnb.tool(approve=True)
+    def refund(amount: int):
+        return amount
+
+    provider.script([call("pay", amount=1), call("send", amount=2), call("refund", amount=3)])
+    room.add("a", tools=[Bank().pay, functools.partial(send, to="Ann"), refund], **model)
+    task, asked = room.assign("Go", to="a"), []
+    while task.wait(30).reason == "needs_you":
+        request = room.requests()[0]
+        asked.append(request.tool)
+        request.approve()
+    assert sorted(asked) == ["pay", "refund", "send"]
+    assert results(provider.requests[1]) == ["1", "2", "3"]

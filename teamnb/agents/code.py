@@ -27,14 +27,27 @@ class Tool(Generic[P, R]):
             raise InvalidError(f"A tool must be a function, not {type(function).__name__}.")
         inner = function.func if isinstance(function, functools.partial) else function
         functools.update_wrapper(self, function, updated=())
-        self.function, self.approve, self.repeatable = function, approve, repeatable
+        self.function, self.repeatable = function, repeatable
+        self.approve: bool = approve or _wraps_approval(inner)
         self.name: str = name or getattr(inner, "__name__", None) or type(inner).__name__
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
+        """On a method, it binds as the method would."""
+        if instance is None or not hasattr(self.function, "__get__"):
+            return self
+        return Tool(self.function.__get__(instance, owner), self.approve, self.repeatable, self.name)
+
     def __repr__(self) -> str:
         return f"<Tool {self.name}{', needs approval' * self.approve}{', repeatable' * self.repeatable}>"
+
+
+def _wraps_approval(function: Callable[..., Any]) -> bool:
+    """A decorator put around a tool must not take its approval away."""
+    inner = inspect.unwrap(function, stop=lambda each: isinstance(each, Tool))
+    return isinstance(inner, Tool) and inner.approve
 
 
 @overload

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, get_type_hints
 
 import pydantic
@@ -46,7 +46,7 @@ def from_tool(tool: Tool[Any, Any]) -> Offer:
         with warnings.catch_warnings():
             # Return schemas are never sent, so a tool may return anything.
             warnings.filterwarnings("ignore", message="Could not generate return schema")
-            described = pydantic_ai.Tool(function, name=tool.name, takes_ctx=False, strict=False)
+            described = pydantic_ai.Tool(_as_seen(tool), name=tool.name, takes_ctx=False, strict=False)
     except (pydantic_ai.UserError, pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:
         cause = str(error).split(". ")[0].strip()
         raise InvalidError(
@@ -54,15 +54,38 @@ def from_tool(tool: Tool[Any, Any]) -> Offer:
             "reach anything else, such as a DataFrame, through a global or a closure."
         ) from None
     schema = described.function_schema
+    bound = function.keywords if isinstance(function, partial) else {}
 
     async def invoke(arguments: dict[str, Any]) -> Any:
         named = dict(arguments)
         positional = [named.pop(name) for name in schema.positional_fields]
         positional += named.pop(schema.var_positional_field) if schema.var_positional_field else ()
-        return await threads.call(function, *positional, **named)
+        # A function that takes **keywords would let a model name what a partial has bound.
+        return await threads.call(function, *positional, **named | bound)
 
     gate = Gate("approval" if tool.approve else None, tool.repeatable)
     return Offer(described.tool_def, schema.validator.validate_python, invoke, gate=gate)
+
+
+def _as_seen(tool: Tool[Any, Any]) -> Callable[..., Any]:
+    """A function to read the schema from. What a partial has bound is neither shown to a model nor open to it."""
+    function = tool.function
+    if hasattr(function, "__name__") and not isinstance(function, partial):
+        return function
+    bare = function if isinstance(function, partial) else partial(function)
+    source: Any = bare.func
+    method = source if hasattr(source, "__name__") else source.__call__
+    hints = get_type_hints(inspect.unwrap(method), include_extras=True)
+    # Made anew, since `functools.wraps` on a partial would give the signature from before the binding.
+    parameters = inspect.signature(partial(source, *bare.args, **bare.keywords)).parameters
+    free = {name: each for name, each in parameters.items() if name not in bare.keywords}
+
+    def seen(*args: Any, **kwargs: Any) -> None: ...
+
+    seen.__name__, seen.__doc__ = tool.name, method.__doc__ or source.__doc__
+    seen.__annotations__ = {name: hints[name] for name in free if name in hints}
+    vars(seen)["__signature__"] = inspect.Signature(list(free.values()))
+    return seen
 
 
 @cache
