@@ -171,6 +171,20 @@ def test_each_process_runs_only_the_members_whose_code_it_holds(scripts, room):
     assert "'there' is offline" in room.assign("again", to="there").wait(timeout=30).message
 
 
+def test_a_killed_process_s_member_is_offline_before_anything_waits(room, scripts):
+    other = scripts.start("""
+        import time, teamnb
+        room = teamnb.room("Lab")
+        room.add("there", run=lambda turn: 1)
+        room.assign("Go", to="there").wait()
+        print("ready")
+        time.sleep(600)
+    """).wait_for("ready")
+    assert room.members()[1].state == "idle"
+    other.kill()
+    assert room.members()[1].state == "offline"
+
+
 def test_a_few_rounds_of_the_crash_soak_lose_and_repeat_nothing(scripts):
     script = scripts.run("import json, rigs.soak; print(json.dumps(rigs.soak.soak(5)))", timeout=600)
     totals = json.loads(script.stdout)

@@ -90,7 +90,7 @@ def feed_members(tx: Tx) -> list[MemberCard]:
     waiting = {row[0]: Activity(*row[1:]) for row in at_once(tx, 6, _WAITING, here)}
     return [
         _card(tx, rows.member(tx, id), queued, bool(held), running.get(id), waiting.get(id))
-        for id, queued, held in at_once(tx, 3, _STANDING, here, tx.now, tx.holder.id)
+        for id, queued, held in at_once(tx, 3, _STANDING, here, *presence.held_parameters(tx))
     ]
 
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from teamnb.domain.errors import NotAllowedError
 from teamnb.domain.records import Ending, MemberRow
-from teamnb.operations import chains, reports, requests, rows, runs
+from teamnb.operations import chains, presence, reports, requests, rows, runs
 from teamnb.operations.declare import Access, operation
 from teamnb.operations.transitions import move
-from teamnb.store.home import has_died
 from teamnb.store.transaction import Tx
 
 ROSTER_CHANGES = frozenset({"member_added", "member_updated", "member_removed", "member_left", "room_model_set"})
@@ -87,15 +86,11 @@ def release(tx: Tx, holder: str, ending: Ending) -> None:
 
 
 def lost_holders(tx: Tx) -> dict[str, str]:
-    lost = {}
-    others = tx.all("SELECT id, machine, expires, lease FROM holders WHERE id != ?", tx.holder.id)
-    silent = tx.holder.vigil.silent({id: (expires, lease) for id, _, expires, lease in others}, tx.now)
-    for id, machine, *_ in others:
-        if machine == socket.gethostname() and has_died(tx.home, id):
-            lost[id] = "The process that held this run died."
-        elif id in silent:
-            lost[id] = "The process that held this run stopped renewing its lease."
-    return lost
+    others = tx.all("SELECT id, expires, lease FROM holders WHERE id != ?", tx.holder.id)
+    silent = tx.holder.vigil.silent({id: (expires, lease) for id, expires, lease in others}, tx.now)
+    lost = dict.fromkeys(silent, "The process that held this run stopped renewing its lease.")
+    dead = presence.dead_holders(tx) if others else ()
+    return lost | dict.fromkeys(dead, "The process that held this run died.")
 
 
 @operation(Access.HOLDER, writes=False)

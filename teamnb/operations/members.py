@@ -75,8 +75,8 @@ def member_define(tx: Tx, name: str, spec: AgentSpec, role: str | None = None, l
         return as_shown(tx, kept)
     present = rows.members_by_name(tx, tx.actor.room).get(names.fold(name))
     if present and tx.value("SELECT room FROM agents WHERE id = ?", present.agent) != tx.actor.room:
-        what = "a person" if present.agent is None else "a lasting agent; change it with hub.agent(...)"
-        raise ConflictError(f"{present.name!r} in {rows.room(tx).name!r} is {what}. Or choose another name.")
+        what = "a person. Choose" if present.agent is None else "a lasting agent. Change it with hub.agent(), or choose"
+        raise ConflictError(f"{present.name!r} in {rows.room(tx).name!r} is {what} another name.")
     if present and present.spec:
         agents.require_callers(tx, present.agent or 0)
         check_grant(tx, present.spec)
