@@ -68,6 +68,21 @@ def talked(room, provider, model):
 
 
 @pytest.mark.usefixtures("talked")
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        error(400, "prompt is too long: 9000 tokens > 8000 maximum"),
+        error(422, "The input (9000 tokens) is longer than the model's context length (8192 tokens)."),
+        error(413),
+    ],
+)
+def test_an_overflow_is_known_without_its_code(room, provider, refusal):
+    provider.script(refusal)
+    assert [reply.text for reply in room.say("How many?", to="a").replies()] == ["ok"]
+    assert "summary" in set(room.frames.calls().purpose)
+
+
+@pytest.mark.usefixtures("talked")
 @pytest.mark.parametrize("idle_contexts", [12, 0], ids=["in memory", "reloaded"])
 def test_compacting_replaces_the_older_part_and_keeps_the_newest(hub, room, provider, idle_contexts):
     hub.settings.max_idle_contexts = idle_contexts

@@ -1,5 +1,7 @@
 """What a provider's error means for the run that met it."""
 
+import re
+
 from pydantic_ai import exceptions
 
 from teamnb.agents.connections import Connection
@@ -10,6 +12,13 @@ _ACCOUNT_ERRORS = (
     exceptions.ModelAuthenticationError,
     exceptions.ModelQuotaExceededError,
     exceptions.ModelNotFoundError,
+)
+# Behind a base_url can be any server, or a gateway that passes on another provider's words without their code.
+_TOO_LONG = re.compile(
+    r"(exceed|overflow|longer than|maximum).{0,60}context[ _](length|size|window)"
+    r"|context[ _](length|size|window).{0,20}exceed"
+    r"|(prompt|input) (is )?too long|input token count.{0,20}exceeds|`inputs` tokens \+ `max_new_tokens`",
+    re.IGNORECASE,
 )
 
 
@@ -38,8 +47,7 @@ def maybe_billed(error: Exception) -> bool:
 def meaning(error: Exception, connection: Connection, forced: bool, images: bool) -> Exception:
     """What to raise, given whether the request named the tool to call, and whether it held images."""
     words = said(error, connection)
-    # llama.cpp's overflow has no class of its own.
-    if isinstance(error, exceptions.ModelContextWindowExceededError) or "exceed_context_size_error" in words:
+    if _overflows(error, words, images):
         return Overflow(words)
     account = isinstance(error, _ACCOUNT_ERRORS)
     rejected = not account and isinstance(error, exceptions.ModelRequestRejectedError | exceptions.UserError)
@@ -63,6 +71,16 @@ def meaning(error: Exception, connection: Connection, forced: bool, images: bool
         # The failure drops that connection, so another attempt can work.
         return Halt("provider_error", f"The model object was in use elsewhere. Make a new one for this hub. {words}")
     return error
+
+
+def _overflows(error: Exception, words: str, images: bool) -> bool:
+    # llama.cpp's overflow has no class of its own.
+    if isinstance(error, exceptions.ModelContextWindowExceededError) or "exceed_context_size_error" in words:
+        return True
+    if isinstance(error, _ACCOUNT_ERRORS) or not isinstance(error, exceptions.ModelRequestRejectedError):
+        return False
+    # A body that is too large is first tried without its images.
+    return bool(_TOO_LONG.search(words)) or (getattr(error, "status_code", None) == 413 and not images)
 
 
 def said(error: Exception, connection: Connection) -> str:
