@@ -31,11 +31,14 @@ R = TypeVar("R")
 
 _LONGEST_BACKOFF = 2.0
 _HELLO_SECONDS = 10
+# A glance outwaits only an outage as short as this.
+_BLINK = 1.0
 
 
 @dataclass
 class _Pending:
     frame: str
+    glance: bool
     answered: threading.Event = field(default_factory=threading.Event)
     answer: dict[str, Any] | None = None
 
@@ -137,7 +140,7 @@ class Link:
                 self._changed()
                 return
 
-    def request(self, method: str, params: str, run: int | None, declared: Operation) -> Any:
+    def request(self, method: str, params: str, run: int | None, declared: Operation, glance: bool = False) -> Any:
         self._check_usable()
         holding = {
             "code": {agent: (stored, now()) for agent, (stored, now) in tuple(self.holder.code.items())},
@@ -154,7 +157,7 @@ class Link:
         with self._sending:
             id = next(self._ids)
             oldest = next(iter(self._pending), id)
-            pending = self._pending[id] = _Pending(f'{{"jsonrpc":"2.0","id":{id},"oldest":{oldest},{rest}')
+            pending = self._pending[id] = _Pending(f'{{"jsonrpc":"2.0","id":{id},"oldest":{oldest},{rest}', glance)
             self._send(pending)
         try:
             answer = self._await(pending, declared.writes, patient=bool(run) or _is_controller(declared))
@@ -172,6 +175,8 @@ class Link:
         while not pending.answered.wait(0.1) or pending.answer is None:
             self._check_usable()
             lost = self._lost
+            if lost and pending.glance and time.monotonic() - lost[0] > _BLINK:
+                raise NetworkError(lost[1])
             limit = 0 if self._winding_down else math.inf if patient else self.settings.reconnect_timeout
             if lost and time.monotonic() - max(started, lost[0]) > limit:
                 doubt = " This change may or may not have been made." * (writes and lost[0] > started)
@@ -211,11 +216,16 @@ class RemoteChannel(Channel):
     store: Link
 
     def call(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._request(function, args, kwargs, glance=False)
+
+    def glance(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._request(function, args, kwargs, glance=True)
+
+    def _request(self, function: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any], glance: bool) -> R:
         form = wire.form_of(function)
+        params = form.write_arguments(args, kwargs)
         result: R = form.read_result(
-            self.store.request(
-                function.__name__, form.write_arguments(args, kwargs), self.actor.run, OPERATIONS[function]
-            )
+            self.store.request(function.__name__, params, self.actor.run, OPERATIONS[function], glance)
         )
         return result
 

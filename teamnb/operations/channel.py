@@ -45,6 +45,10 @@ class Channel(ABC):
     @abstractmethod
     def call(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
+    def glance(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """A read for a view that will look again, so it does not wait for a hub that is out of reach."""
+        return self.call(function, *args, **kwargs)
+
     def acting_as(self, actor: Actor) -> Self:
         return type(self)(self.store, actor)
 
