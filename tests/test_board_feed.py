@@ -13,6 +13,7 @@ import teamnb
 from teamnb.api.lookup import passive_hub
 from teamnb.board import display, markdown, snapshot_of
 from teamnb.domain import secrets, spelling, values
+from teamnb.domain.errors import NetworkError, NotAllowedError
 from teamnb.testing import ScriptedModel, call, report
 
 KEY = "sk-board-0123456789abcdef"
@@ -182,6 +183,29 @@ def everything_seen_by(room, tasks):
     return json.dumps([viewer.sections, viewer.events, viewer.lines, details])
 
 
+def test_a_guests_board_waits_for_admission_and_does_not_wait_for_a_hub_that_is_away(hub, room, parties):
+    guest = parties.machine("bob", reconnect_timeout=3600).join(room.invite().letter, name="bob")
+    viewer = Viewer(guest)
+    assert list(viewer.until(lambda: viewer.sections)) == ["admission"]
+    assert "bob waits to be admitted" in snapshot_of(guest)
+    room.admit("bob")
+    viewer.until(lambda: "outline" in viewer.sections)
+    parties.server.close()
+    with pytest.raises(NetworkError):
+        viewer.until(lambda: False)
+    hub.serve()
+    guest.say("Back")
+    viewer.until(lambda: any("Back" in line["html"] for line in viewer.lines))
+
+
+def test_the_board_of_one_who_is_not_admitted_ends(hub, room):
+    viewer = Viewer(hub.join(room.invite(reusable=True).letter, name="bob"))
+    assert viewer.session.reader != Viewer(room).session.reader
+    room.deny("bob")
+    with pytest.raises(NotAllowedError, match="denied"):
+        viewer.until(lambda: False)
+
+
 def test_observers_and_closed_rooms_get_no_controls(hub, room):
     viewer = Viewer(admitted(hub, room, "observer"))
     assert viewer.sections["outline"]["may"] == []
@@ -282,6 +306,30 @@ def test_values_show_as_tables_pictures_or_text():
     assert ("&lt;i&gt;" in html, "&lt;b&gt;" in html, "First 20 of 1,000 rows" in html) == (True, True, True)
     assert (html.count("<tr>"), html.count("<img")) == (21, 1)
     assert "cannot be shown" in display.value_html('{"$kind":"frame","value":1}', 99)
+
+
+def test_a_table_is_drawn_once_under_its_name_and_its_card_gives_its_size(room):
+    frame = pandas.DataFrame({"sold": [1, 2, 3]})
+    assert display.pictures_html(values.encode({"tables": [frame], "result": frame})).count("<table>") == 1
+    room.add("ada", run=lambda turn: frame)
+    task = room.assign("Total", to="ada", inputs={"<sales>": frame, "year": 2026})
+    task.wait()
+    viewer = Viewer(room)
+    assert viewer.sections["tasks"][0]["note"] == "A table of 3 rows"
+    inputs = viewer.ask("task_detail", task=task.id)["value"]["inputs"]
+    assert "&lt;sales&gt;</code></p><table>" in inputs
+    assert "<pre>2026</pre>" in inputs
+
+
+def test_a_plan_under_review_is_a_table_that_hides_nothing(room):
+    plan = [{"key": "a", "text": "One\u202e", "to": "ada"}, {"key": "b", "text": "7", "to": "ada", "after": ["a"]}]
+    room.add("ada", run=echo)
+    room.add("boss", model=ScriptedModel(call("task_assign", tasks=plan)), leader=True)
+    room.lead("Plan", review=True).wait()
+    table = [["key", "text", "to", "after"], ["a", "One\\u202e", "ada", None], ["b", '"7"', "ada", '["a"]']]
+    assert Viewer(room).sections["requests"]["cards"][0]["arguments"] == [["tasks", table]]
+    for other in ('{"tasks": [], "more": [{}], "mixed": [{"a": 1}, 2]}', "{broken"):
+        assert spelling.with_tables(other) == spelling.arguments(other)
 
 
 def test_a_series_that_is_named_by_a_tuple_is_drawn():

@@ -159,7 +159,7 @@ def test_requests_show_their_arguments_and_are_approved_and_answered(desk):
     board.get_by_label("Your answer").press_sequentially("Teal")
     board.get_by_label("Your answer").press("Enter")
     open_tab(board, "Chat")
-    expect(board.get_by_role("log")).to_contain_text("Teal")
+    expect(board.get_by_role("log").get_by_text("Teal")).to_have_count(1)
     expect(column(board, "Requests")).to_have_count(0)
 
 
@@ -184,7 +184,7 @@ def test_stop_cancels_and_a_card_opens_to_retry_and_reassign(desk):
         expect(card).to_contain_text(text)
     card.get_by_text("Traceback", exact=True).click()
     expect(card.get_by_text("most recent call last")).to_be_visible()
-    press(card, "Retry")
+    card.get_by_label("Advice for the next try").press("Enter")
     expect(card.locator(".tnb-error")).to_have_count(2)
     card.get_by_label("Reassign to").select_option("ada")
     press(card, "Reassign")
@@ -297,7 +297,10 @@ def test_the_hubs_board_makes_agents_and_rooms_and_counts_what_is_unread(desk, p
     press(board, "New agent")
     for name, value in {"name": "Cy", "model": "first", "base_url": provider.url}.items():
         board.locator(f"[name={name}]").fill(value)
-    press(board, "Add agent")
+    instructions = board.locator("[name=instructions]")
+    instructions.press_sequentially("a\nb")
+    expect(instructions).to_have_value("a\nb")
+    board.locator("[name=name]").press("Enter")
     press(board, "New room")
     board.locator("[name=name]").fill("A group")
     board.get_by_role("checkbox", name="Cy").check()
@@ -384,7 +387,9 @@ def test_it_outlives_a_reload_says_when_its_kernel_is_gone_and_leaves_a_snapshot
     notebook.restart_kernel()
     try:
         expect(board.get_by_role("status")).to_contain_text("The kernel is not answering")
-        expect(board.get_by_role("button", name="Resume")).to_be_disabled()
+        expect(board.locator("header")).to_contain_text("Not live")
+        for name in ("Resume", "Add agent"):
+            expect(board.get_by_role("button", name=name)).to_be_disabled()
         notebook.save()
         notebook.reload()
         expect(notebook.output(0).get_by_role("cell", name="Heard: Before the reload")).to_be_visible()

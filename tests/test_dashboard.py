@@ -148,7 +148,7 @@ def test_the_page_is_live_has_no_controls_and_says_when_the_server_is_gone(page,
         column(page, "Waiting").get_by_role("button").click()
         expect(page.get_by_role("dialog")).to_contain_text("owner assigned it to publisher")
         assert page.locator("button:text-matches('^(Approve|Deny|Stop|Pause|Cancel task|Add agent)$')").count() == 0
-    expect(page.get_by_role("status")).to_contain_text("no longer live")
+    expect(page.get_by_role("status")).to_contain_text("The dashboard is not answering")
     with dashboard.start(home, port=served.port, prefix="/moved/", token=served.token):
         expect(page.get_by_role("status")).to_be_empty()
 

@@ -27,7 +27,7 @@ def of_hub(hub: "Hub") -> "Board":
 
 
 def show(room: "Room") -> None:
-    """Display a room: as its board in a notebook, and as text in a terminal or to one who may not read it yet."""
+    """Display a room: as its board in a notebook, and as text in a terminal or to one who may not read it."""
     from IPython.display import display
 
     from teamnb.board.saving import in_kernel

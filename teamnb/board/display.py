@@ -44,6 +44,11 @@ def value_html(stored: str, limit: int, *, prose: bool = True) -> str:
         return shown
     if isinstance(tree, dict) and tree.keys() >= {"text", "tables", "images", "error"}:
         return _execution(tree, limit)
+    if isinstance(tree, dict) and TAG not in tree and len(tree) <= _PARTS and any(map(_is_rich, tree.values())):
+        return "".join(
+            f"<p><code>{_cell(name)}</code></p>{value_html(values.dump(item), limit // len(tree), prose=False)}"
+            for name, item in tree.items()
+        )
     text = previews.preview(stored, limit)
     if len(text) > 80 and len(stored) <= limit and not _TABLE.search(stored):
         text = json.dumps(previews.plain(stored), indent=2, ensure_ascii=False)
@@ -72,9 +77,14 @@ def _execution(result: dict[str, Any], limit: int) -> str:
 
 
 def _gallery(nodes: list[Any]) -> str:
-    rich = [node for node in nodes if _is_table(node) or _picture_type(node)]
+    rich = list(filter(_is_rich, nodes))
     left_out = f"<p>And {len(rich) - _PARTS:,} more tables or pictures.</p>" if len(rich) > _PARTS else ""
-    return "".join(map(_rich, rich[:_PARTS])) + left_out
+    # Code often displays the table that is also its result.
+    return "".join(dict.fromkeys(map(_rich, rich[:_PARTS]))) + left_out
+
+
+def _is_rich(node: Any) -> bool:
+    return _is_table(node) or bool(_picture_type(node))
 
 
 def _is_table(node: Any) -> bool:

@@ -1,6 +1,7 @@
 """Following one room's ledger: a whole picture first, then only what has changed."""
 
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from teamnb.api.inside import seat_of
@@ -8,9 +9,11 @@ from teamnb.board import lines
 from teamnb.board.lines import Json
 from teamnb.board.pace import Section, prompt_pace
 from teamnb.domain import spelling
+from teamnb.domain.errors import NotAllowedError
 from teamnb.domain.records import plain
-from teamnb.domain.states import TOOL_FINISHED
-from teamnb.operations import feed, feed_chat, feed_members, feed_tasks, rooms
+from teamnb.domain.states import PRESENT, TOOL_FINISHED
+from teamnb.operations import feed, feed_chat, feed_members, feed_tasks, membership, rooms
+from teamnb.operations.requests import RequestRow
 
 if TYPE_CHECKING:
     from teamnb.api.room import Room
@@ -33,7 +36,7 @@ class RoomFollower:
 
     def __init__(self, room: "Room", part: str) -> None:
         self.room, self._seat = room, seat_of(room)
-        self.id, self.call = self._seat.id, self._seat.channel.call
+        self.id, self.reader, self.call = self._seat.id, self._seat.channel.actor, self._seat.channel.glance
         self.cards, self._needs = CARDS, PARTS[part]
         every = {
             "outline": Section(lambda: plain(self.call(feed.feed_outline)), drifts=True),
@@ -52,11 +55,19 @@ class RoomFollower:
         self._line_pace, self._stream_pace = prompt_pace(), prompt_pace()
 
     def latest(self) -> int:
-        return self.call(rooms.last_event)
+        """The room's last event, or 0 for a reader who waits to be admitted."""
+        try:
+            return self.call(rooms.last_event)
+        except NotAllowedError:
+            if self.call(membership.membership_read).state not in ("pending", *PRESENT):
+                raise
+            return 0
 
     def picture(self) -> Json:
         """All that a view needs to start. Changes are counted from here."""
         self._checked = self._sent = self._searched = latest = self.latest()
+        if not latest:
+            return {"latest": 0, "sections": {"admission": plain(self.call(membership.membership_read))}}
         for section in self.sections.values():
             section.load(latest)
         sections = {name: each.value for name, each in self.sections.items()}
@@ -77,13 +88,16 @@ class RoomFollower:
         self._next_look = now + min((latest - self._checked) * _WAIT_FOR_EACH_EVENT, _LONGEST_WAIT)
         return False
 
-    def erased(self, latest: int) -> bool:
+    def needs_picture(self, latest: int) -> bool:
+        """Whether the reader has just been admitted, or something that it was sent has been erased."""
         after, self._checked = self._checked, latest
-        return latest > after and self.call(feed.feed_erased, after)
+        return latest > after and (not after or self.call(feed.feed_erased, after))
 
     def changes(self, latest: int) -> Json:
         """What has changed, if the ledger ends at `latest`. What is not due yet comes with a later call."""
         changes: Json = {}
+        if not (latest and self._sent):
+            return changes
         if "events" in self._needs and latest > self._sent:
             page = self.call(feed.feed_events_after, self._sent, feed.MOST_EVENTS)
             changes["events"], self._sent = page.rows, page.last or latest
@@ -133,8 +147,10 @@ class RoomFollower:
 
     def _requests(self) -> dict[str, Any]:
         found = self.call(feed.feed_requests, _REQUESTS)
-        cards = [
-            row._asdict() | {"arguments": spelling.arguments(row.arguments), "mine": row.id in found.mine}
-            for row in found.rows
-        ]
+        cards = [row._asdict() | {"arguments": _spelt(row), "mine": row.id in found.mine} for row in found.rows]
         return {"cards": cards, "count": found.size}
+
+
+def _spelt(request: RequestRow) -> Sequence[object]:
+    """The tasks of a plan and the members of a team are compared side by side. Code needs the whole width."""
+    return (spelling.with_tables if request.kind == "proposal" else spelling.arguments)(request.arguments)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from teamnb.api.engine import Engine
     from teamnb.board.widget import Board
+    from teamnb.domain.records import Actor
 
 TICK = 0.04
 # After this long with nothing to send, it looks less often. A write in this process still wakes it at once.
@@ -55,7 +56,7 @@ def note_watched(engine: "Engine") -> None:
 
 def _run(engine: "Engine") -> None:
     store, news = engine.store, threading.Event()
-    latest: dict[int, int] = {}
+    latest: dict[Actor | None, int] = {}
     asked = active = 0.0
 
     def listener(_: object) -> None:

@@ -13,7 +13,7 @@ from teamnb.board.pace import Section
 from teamnb.commands import COMMANDS
 from teamnb.domain import secrets
 from teamnb.domain.errors import InvalidError, NotAllowedError, NotFoundError, TeamError
-from teamnb.domain.records import plain
+from teamnb.domain.records import Actor, plain
 from teamnb.operations import feed_hub
 
 if TYPE_CHECKING:
@@ -47,6 +47,12 @@ class Session:
         """The id of the room that it follows, or 0 for the hub."""
         follower = self.follower
         return follower.id if follower else 0
+
+    @property
+    def reader(self) -> Actor | None:
+        """Who reads the room that it follows. Sessions with the same reader have the same `latest`."""
+        follower = self.follower
+        return follower.reader if follower else None
 
     def latest(self) -> int:
         try:
@@ -87,7 +93,7 @@ class Session:
         follower = self.follower
         if follower and not self._stale and follower.holds_back(latest):
             return None
-        if self._stale or (follower and follower.erased(latest)):
+        if self._stale or (follower and follower.needs_picture(latest)):
             return self.picture()
         if follower:
             changes = follower.changes(latest)

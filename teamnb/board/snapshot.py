@@ -53,6 +53,8 @@ def _hub(hub: Json) -> str:
 
 
 def _room(picture: Json, sections: Json) -> str:
+    if asked := sections.get("admission"):
+        return f"<h4>{escape(asked['room'])}</h4><p>{escape(asked['name'])} waits to be admitted.</p>"
     part, room = picture["setup"]["part"], sections["outline"]["room"]
     names = {member["id"]: member["name"] for member in sections["members"]}
     html = f"<h4>{escape(room['name'])}</h4>"

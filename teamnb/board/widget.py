@@ -15,6 +15,8 @@ from teamnb.board.session import Session
 from teamnb.board.snapshot import snapshot
 from teamnb.board.uploads import Uploads
 from teamnb.domain import secrets
+from teamnb.domain.errors import NetworkError
+from teamnb.domain.records import Actor
 
 _RETRY = 3.0
 
@@ -43,26 +45,29 @@ class Board(anywidget.AnyWidget):
         if in_kernel():
             pump.wake(self)
 
-    def _update(self, latest: dict[int, int]) -> None:
-        """Send what has changed. `latest` holds the last event of each ledger that has been looked at already."""
+    def _update(self, latest: dict[Actor | None, int]) -> None:
+        """Send what has changed. `latest` holds the last event for each reader that has looked already."""
         session = self._session
         if time.monotonic() < self._retry_at:
             return
         try:
             with session.lock:
-                if (subject := session.subject) not in latest:
-                    latest[subject] = session.latest()
-                if message := session.next(latest[subject]):
+                if (reader := session.reader) not in latest:
+                    latest[reader] = session.latest()
+                if message := session.next(latest[reader]):
                     self._deliver(message)
                 if self._may_have_missed():
                     self._repeat_after *= 2
                     self._deliver(session.picture())
-            self._copy.refresh_when_settled(latest[subject])
+            self._copy.refresh_when_settled(latest[reader])
         except Exception as error:
             self._retry_at, closed = time.monotonic() + _RETRY, session.engine.store.closed
             if closed:
                 pump.rest(self)
-            self.send({"ended": "The hub was closed." if closed else secrets.redact(str(error))})
+            # What was read before the failure was never sent.
+            session.start_over()
+            why = "The hub was closed." if closed else secrets.redact(str(error))
+            self.send({"ended": why, "away": isinstance(error, NetworkError)})
 
     def _may_have_missed(self) -> bool:
         """Messages sent while a view loads are lost, and it cannot say so until the running cell ends."""
@@ -135,5 +140,7 @@ class Board(anywidget.AnyWidget):
 
     def __repr__(self) -> str:
         follower = self._session.follower
-        outline = follower and follower.sections["outline"].value
-        return f"<Board of {outline['room']['name']!r}>" if outline else "<Board of a hub's rooms>"
+        if follower is None:
+            return "<Board of a hub's rooms>"
+        outline = follower.sections["outline"].value
+        return f"<Board of {outline['room']['name']!r}>" if outline else "<Board of a room>"

@@ -95,7 +95,8 @@ async function follow() {
     } catch (error) {
       session = null;
       if (!unmount) drawEmpty("The rooms cannot be shown", error.message);
-      else if (error.status && error.status !== 404) store.receive({ ended: error.message });
+      else if (!error.status) store.lose();
+      else if (error.status !== 404) store.receive({ ended: error.message });
     }
     await new Promise((resolve) => setTimeout(resolve, RETRY));
   }

@@ -2,12 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from teamnb.domain.previews import excerpt
 
+# The names of the columns, then each record's values, with None where it has none.
+Table = list[Sequence[str | None]]
+
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 _DEEPEST = 4
+_WIDEST = 6
 
 
 def arguments(stored: str | None) -> list[tuple[str, str]]:
@@ -15,8 +19,33 @@ def arguments(stored: str | None) -> list[tuple[str, str]]:
     given = _parsed(stored or "{}")
     if not isinstance(given, dict):
         return [("as sent", _visible(stored))] if stored and stored.strip() else []
-    parts = (part for name, value in given.items() for part in _parts(name, value, 0))
-    return [(one_line(name), _visible(_spelt(value))) for name, value in parts]
+    return [pair for name, value in given.items() for pair in _pairs(name, value)]
+
+
+def with_tables(stored: str | None) -> Sequence[tuple[str, str | Table]]:
+    """As `arguments`, but a list of records is a table."""
+    given = _parsed(stored or "{}")
+    if not isinstance(given, dict):
+        return arguments(stored)
+    spelt: list[tuple[str, str | Table]] = []
+    for name, value in given.items():
+        table = _table(value)
+        spelt += [(one_line(name), table)] if table else _pairs(name, value)
+    return spelt
+
+
+def _table(value: object) -> Table | None:
+    if not (isinstance(value, list) and all(isinstance(record, dict) for record in value)):
+        return None
+    names = list(dict.fromkeys(name for record in value for name in record))
+    if not 0 < len(names) <= _WIDEST:
+        return None
+    rows = [[_visible(_spelt(record[name])) if name in record else None for name in names] for record in value]
+    return [list(map(one_line, names)), *rows]
+
+
+def _pairs(name: str, value: object) -> list[tuple[str, str]]:
+    return [(one_line(path), _visible(_spelt(part))) for path, part in _parts(name, value, 0)]
 
 
 def _parts(name: str, value: object, depth: int) -> Iterator[tuple[str, object]]:

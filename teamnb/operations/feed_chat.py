@@ -53,8 +53,6 @@ _SHOWN = f"""CASE kind
         WHERE c.id = e.id AND NOT isolated AND tool != 'task_report' AND c.member NOT IN {_PRIVATE})
     WHEN 'failure' THEN EXISTS (SELECT 1 FROM failures WHERE id = e.id AND kind != 'tool')
     WHEN 'context_compacted' THEN EXISTS (SELECT 1 FROM tasks WHERE id = e.task AND NOT isolated)
-    WHEN 'request_answered' THEN EXISTS (SELECT 1 FROM requests r JOIN members m ON m.id = addressee
-        WHERE r.id = e.cause AND agent IS NULL)
     WHEN 'request_approved' THEN EXISTS (SELECT 1 FROM requests WHERE id = e.cause)
     WHEN 'request_denied' THEN EXISTS (SELECT 1 FROM requests WHERE id = e.cause)
     ELSE kind IN ('relay_stopped', 'room_cleared', 'room_closed', 'published', 'pruned') END"""
@@ -169,7 +167,6 @@ _READERS: dict[str, Callable[[Tx, _Event, set[int]], Line]] = {
     "tool_requested": _tool,
     "failure": _failure,
     "context_compacted": _summary,
-    "request_answered": _decision,
     "request_approved": _decision,
     "request_denied": _decision,
 }

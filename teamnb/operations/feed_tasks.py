@@ -1,11 +1,13 @@
 """What a live view reads of tasks: a few cards for each state, and all there is to know of one."""
 
 import json
+import re
 from typing import NamedTuple
 
 from teamnb.domain.previews import preview
 from teamnb.domain.replays import portable
 from teamnb.domain.states import OPEN, TASK_MOVES
+from teamnb.domain.tags import TAG
 from teamnb.operations import feed, rows, tasks
 from teamnb.operations.declare import Access, may_see_inside, operation
 from teamnb.store.transaction import Tx
@@ -52,6 +54,7 @@ class TaskDetail(NamedTuple):
 
 MOST_CARDS = 2000
 _NOTE = 160
+_TABLE = re.compile(rf'\{{"{re.escape(TAG)}":"(?:frame|series)","rows":(\d{{1,18}}),')
 _STORY = 500
 _LAST_CALL = "FROM calls WHERE room = t.room AND run = (SELECT max(id) FROM runs WHERE room = t.room AND task = t.id)"
 _CARDS = f"""
@@ -75,7 +78,11 @@ def _note(state: str, start: str | None) -> str | None:
     if len(start) < _NOTE * 4:
         return preview(start, _NOTE * 4)[:_NOTE]
     # Only the start of a large result was read, so it cannot be parsed.
-    return start[1:_NOTE].replace("\\n", " ").replace('\\"', '"') if start[0] == '"' else "A large result"
+    if start[0] == '"':
+        return start[1:_NOTE].replace("\\n", " ").replace('\\"', '"')
+    if table := _TABLE.match(start):
+        return f"A table of {int(table[1]):,} row{'s' * (table[1] != '1')}"
+    return "A large result" if TAG in start else start[:_NOTE]
 
 
 @operation(Access.READ, writes=False)

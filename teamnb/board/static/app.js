@@ -1,6 +1,7 @@
 // The whole board, or one part of it, drawn into an element.
 import { agentForm } from "./agent-form.js";
 import { chat } from "./chat.js";
+import { empty } from "./controls.js";
 import { h, patch } from "./dom.js";
 import { header } from "./header.js";
 import { hub } from "./hub.js";
@@ -58,9 +59,14 @@ function app(view) {
 }
 
 function page(view) {
-  const { room, setup } = view.store;
+  const { room, sections, setup } = view.store;
   if (room === null) return hub(view);
+  if (sections.admission) return admission(sections.admission);
   if (setup.part !== "board") return [setup.part === "chat" && requests(view), PARTS[setup.part](view)];
   const team = !view.narrow && h("aside.tnb-side", {}, roster(view));
   return [header(view), requests(view), h(".tnb-body", {}, team, tabs(view, PARTS))];
+}
+
+function admission({ room, name }) {
+  return empty("team", "Waiting to be admitted", `You have asked to join ${room} as ${name}. Its owner decides.`);
 }

@@ -13,12 +13,9 @@ export function composer(view) {
   const attach = (files) => view.set({ files: [...state.files, ...files] });
 
   function onkeydown(event) {
-    if (event.isComposing || menu.takes(event) || event.key !== "Enter") return;
+    if (event.isComposing || menu.takes(event) || event.key !== "Enter" || event.shiftKey) return;
     event.preventDefault();
-    if (!event.shiftKey) return send(view);
-    // JupyterLab keeps the browser from making the new line itself.
-    event.target.setRangeText("\n", event.target.selectionStart, event.target.selectionEnd, "end");
-    event.target.dispatchEvent(new Event("input", { bubbles: true }));
+    send(view);
   }
 
   function onpaste(event) {

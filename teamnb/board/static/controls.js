@@ -20,6 +20,18 @@ export function action(view, label, name, args = {}, { then, ...props } = {}) {
   return button(label, onclick, { "aria-busy": waiting, ...props, disabled: view.store.gone || props.disabled });
 }
 
+// A button that opens a form, which is of no use on a board that is no longer live.
+export function opener(view, label, dialog, props) {
+  return button(label, () => view.open(dialog), { ...props, disabled: view.store.gone });
+}
+
+// For a text field: Enter presses the last button in its row.
+export function pressLast(event) {
+  if (event.key !== "Enter" || event.isComposing) return;
+  event.preventDefault();
+  event.target.parentNode.lastChild.click();
+}
+
 export const chip = (state, label = words(state), title) => h(`span.tnb-chip.tnb-${tone(state)}`, { title }, label);
 
 export const badge = (value, label) => h("span.tnb-badge", { title: label }, value > 999 ? "999+" : value);
@@ -54,8 +66,15 @@ export const prose = (html) => h(".tnb-prose", { html });
 
 export function argumentList(given) {
   if (!given.length) return h("p.tnb-faint", {}, "No arguments");
-  const pair = ([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, h("pre", {}, value)));
+  const shown = (value) => (Array.isArray(value) ? records(value) : h("pre", {}, value));
+  const pair = ([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, shown(value)));
   return h("dl.tnb-arguments", {}, given.map(pair));
+}
+
+function records([names, ...rows]) {
+  const cell = (tag) => (text) => h(tag, { class: text?.length > 12 && "tnb-long" }, h("pre", {}, text));
+  const body = rows.map((row) => h("tr", {}, row.map(cell("td"))));
+  return h("table", {}, h("thead", {}, h("tr", {}, names.map(cell("th")))), h("tbody", {}, body));
 }
 
 export function choices(label, options, chosen, choose) {

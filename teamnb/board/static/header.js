@@ -31,9 +31,11 @@ function goal({ goal: text, goal_state: state }) {
 function standing({ store }) {
   const { outline, members, requests } = store.sections;
   if (outline.closed) return chip("closed", outline.room.state === "archived" ? "Archived" : "Closed");
+  if (store.gone) return chip("gone", "Not live");
   if (outline.pause_reason) return chip("paused", outline.room.paused === "stopped" ? "Stopped" : "Paused");
   if (members.some((member) => member.presence === "working")) return chip("working", "Working");
-  if (requests.count) return chip("asking", "Needs a decision");
+  if (requests.cards.some((each) => each.kind !== "question")) return chip("asking", "Needs a decision");
+  if (requests.count) return chip("asking", "Needs an answer");
   return outline.room.state === "active" ? chip("idle", "Idle") : chip(outline.room.state);
 }
 

@@ -1,5 +1,5 @@
 // A hub's rooms and lasting agents.
-import { action, avatar, badge, button, chip, code, empty } from "./controls.js";
+import { action, avatar, badge, button, chip, code, empty, opener } from "./controls.js";
 import { h } from "./dom.js";
 import { count, moment } from "./format.js";
 import { equipment } from "./roster.js";
@@ -11,7 +11,7 @@ export function hub(view) {
   const search = view.field("search");
   const wanted = ({ name }) => name.toLowerCase().includes(search.value.trim().toLowerCase());
   const newest = [...rooms].sort((a, b) => b.changed - a.changed);
-  const add = (label, kind) => view.may("manage") && button(label, () => view.open({ kind }), { icon: "plus" });
+  const add = (label, kind) => view.may("manage") && opener(view, label, { kind }, { icon: "plus" });
   const head = h(
     ".tnb-headline",
     {},
@@ -21,7 +21,7 @@ export function hub(view) {
       h("h2", {}, "Rooms"),
       h("p.tnb-goal", {}, `${count(rooms.length, "room")}, ${count(agents.length, "lasting agent")}`),
     ),
-    h("input", { ...search, type: "search", placeholder: "Find by name", "aria-label": "Find a room or an agent" }),
+    h("input", { ...search, type: "search", placeholder: "Search", "aria-label": "Find a room or an agent" }),
     add("New room", "room"),
   );
   const noRooms =

@@ -8,6 +8,10 @@ export function claimKeys(root) {
     if (root.contains(target)) target.toggleAttribute("data-lm-suppress-shortcuts", !saves);
   }
 
+  // JupyterLab cancels this event anywhere in a cell, and then Enter neither starts a line nor submits a form.
+  const keepEnter = (event) => event.inputType === "insertLineBreak" && event.stopPropagation();
+
+  root.addEventListener("beforeinput", keepEnter, true);
   window.addEventListener("keydown", mark, true);
   return () => window.removeEventListener("keydown", mark, true);
 }

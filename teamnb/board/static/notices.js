@@ -15,7 +15,8 @@ export function notices(view) {
 
 function gone({ store }) {
   if (!store.gone) return null;
-  const text = store.ended ? `${store.ended} This board is no longer live.` : GONE[store.transport.source];
+  const outlook = store.away ? "This board goes on when the hub is back." : "This board is no longer live.";
+  const text = store.ended ? `${store.ended} ${outlook}` : GONE[store.transport.source];
   return h(".tnb-notice.tnb-warn", {}, icon("warning"), h("span", {}, text));
 }
 

@@ -1,5 +1,5 @@
 // What waits for a decision or an answer, as cards.
-import { action, argumentList } from "./controls.js";
+import { action, argumentList, pressLast } from "./controls.js";
 import { h } from "./dom.js";
 import { capital, number } from "./format.js";
 
@@ -9,17 +9,23 @@ export function requests(view) {
     count > cards.length &&
     h("p.tnb-faint", {}, `And ${number(count - cards.length)} more, which follow as these are decided.`);
   const heading = count > 1 && h("h3.tnb-faint", {}, `${number(count)} requests are waiting`);
-  const props = { "aria-label": "Requests", "aria-live": "polite" };
+  const props = { "aria-label": "Requests", "aria-live": "polite", afterPatch: markBelow };
   return (
     count > 0 &&
     h(
       "section.tnb-requests",
-      props,
+      { ...props, onscroll: ({ currentTarget }) => markBelow(currentTarget) },
       heading,
       cards.map((each) => card(view, each)),
       rest,
+      h("p.tnb-below", { "aria-hidden": true }, "↓ Scroll for the rest"),
     )
   );
+}
+
+// A request's buttons come after all that it asks for, so a long one has to say that it goes on.
+function markBelow(list) {
+  list.toggleAttribute("data-below", list.scrollHeight - list.scrollTop - list.clientHeight > 24);
 }
 
 function card(view, request) {
@@ -67,11 +73,10 @@ function deciding(view, { id: request }) {
 
 function answering(view, { id: request }) {
   const text = view.field(`answer ${request}`);
-  const onkeydown = (event) => event.key === "Enter" && !event.isComposing && event.target.parentNode.lastChild.click();
   return h(
     ".tnb-row.tnb-request-controls",
     {},
-    h("input.tnb-gap", { ...text, onkeydown, placeholder: "Your answer", "aria-label": "Your answer" }),
+    h("input.tnb-gap", { ...text, onkeydown: pressLast, placeholder: "Your answer", "aria-label": "Your answer" }),
     action(view, "Decline", "deny", { request, why: text.value }),
     action(
       view,

@@ -1,5 +1,5 @@
 // Who is in the room, and what each is doing or waiting for.
-import { button, code, empty, memberAvatar, voice } from "./controls.js";
+import { code, empty, memberAvatar, opener, voice } from "./controls.js";
 import { h } from "./dom.js";
 import { capital, elapsed, number, WAITS } from "./format.js";
 
@@ -9,7 +9,7 @@ export function roster(view) {
   const present = view.store.sections.members.filter((member) => !["left", "denied"].includes(member.state));
   const agents = present.filter((member) => member.presence !== "person");
   const people = present.filter((member) => member.presence === "person");
-  const add = view.may("add") && button("Add agent", () => view.open({ kind: "agent" }), { icon: "plus" });
+  const add = view.may("add") && opener(view, "Add agent", { kind: "agent" }, { icon: "plus" });
   return h(
     "section.tnb-roster",
     { "aria-label": "Team" },
@@ -31,7 +31,7 @@ export function roster(view) {
 function card(view, member) {
   const { store } = view;
   const role = [member.leader ? "leader" : member.role, member.id === store.sections.outline.me && "you"];
-  const edit = view.may("manage") && member.definition && (() => view.open({ kind: "agent", member }));
+  const edit = view.may("manage") && member.definition && { kind: "agent", member };
   return h(
     "li.tnb-member",
     { key: member.id, "data-presence": member.presence },
@@ -49,7 +49,7 @@ function card(view, member) {
         ? standing(member)
         : [equipment(member, store.sections.outline.room.replay), status(view, member)],
     ),
-    edit && button(`Edit ${member.name}`, edit, { icon: "pencil", bare: true }),
+    edit && opener(view, `Edit ${member.name}`, edit, { icon: "pencil", bare: true }),
   );
 }
 

@@ -16,8 +16,9 @@ export class Store {
     this.expectWord();
   }
 
+  // The clock stops with the board, or work would seem to go on.
   get now() {
-    return Date.now() / 1000 + this.skew;
+    return this.gone && this.spoke ? this.spoke : Date.now() / 1000 + this.skew;
   }
 
   get gone() {
@@ -28,14 +29,20 @@ export class Store {
     this.heard = performance.now();
   }
 
+  // Whatever was said last, there is now no answer at all.
+  lose() {
+    Object.assign(this, { heard: -Infinity, ended: null });
+    this.changed();
+  }
+
   changed() {
     this.listeners.forEach((listener) => listener());
   }
 
   receive(message) {
     this.expectWord();
-    this.ended = message.ended;
-    if (message.now) this.skew = message.now - Date.now() / 1000;
+    Object.assign(this, { ended: message.ended, away: message.away });
+    if (message.now) Object.assign(this, { spoke: message.now, skew: message.now - Date.now() / 1000 });
     if (message.ask) this.settle(message);
     else if (message.setup) this.repaint(message);
     else if (message.number) this.advance(message);

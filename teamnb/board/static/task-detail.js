@@ -1,5 +1,5 @@
 // One task: its result, attempts, errors and story, and what can be done with it.
-import { action, button, chip, prose, select, voice } from "./controls.js";
+import { action, button, chip, pressLast, prose, select, voice } from "./controls.js";
 import { dialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { sentence } from "./events.js";
@@ -106,7 +106,7 @@ function controls(view, { id: task, state, member }) {
   if (state === "completed") return null;
   const cancel = state !== "cancelled" && action(view, "Cancel task", "cancel", { task }, { class: "tnb-danger" });
   if (state === "running") return [h("span.tnb-gap"), cancel];
-  const advice = view.field(`advice ${task}`);
+  const advice = { ...view.field(`advice ${task}`), onkeydown: pressLast };
   const retry = !["waiting", "queued"].includes(state) && [
     h("input.tnb-gap", { ...advice, placeholder: "Advice (optional)", "aria-label": "Advice for the next try" }),
     action(view, "Retry", "retry", { task, advice: advice.value }, { class: "tnb-primary" }),

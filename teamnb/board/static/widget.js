@@ -6,15 +6,21 @@ const PIECE = 2 ** 20;
 // Re-running a cell takes a view away and may put another in its place.
 const GRACE = 3000;
 
+// The comm goes with its kernel, and then there is nobody left to tell.
+function tell(model, kind) {
+  try {
+    model.send({ kind });
+  } catch {}
+}
+
 export default function widget() {
   let store, hiding;
   let views = 0;
 
   function initialize({ model }) {
-    const send = (message) => model.send(message);
     store = new Store({
       source: "kernel",
-      missed: () => send({ kind: "missed" }),
+      missed: () => tell(model, "missed"),
       async ask(request, files) {
         for (const [file, content] of files.entries()) {
           for (let at = 0; at < content.size; at += PIECE) {
@@ -22,14 +28,14 @@ export default function widget() {
             model.send({ kind: "piece", ask: request.ask, file }, undefined, [piece]);
           }
         }
-        send({ kind: "ask", ...request });
+        model.send({ kind: "ask", ...request });
       },
     });
     store.paint(model.get("_picture"));
     model.on("change:_picture", () => store.receive(model.get("_picture")));
     model.on("msg:custom", (message) => {
       if (!message.resting) store.receive(message);
-      else if (views) send({ kind: "shown" });
+      else if (views) tell(model, "shown");
     });
   }
 
@@ -37,7 +43,7 @@ export default function widget() {
     views += 1;
     clearTimeout(hiding);
     store.expectWord();
-    model.send({ kind: "shown" });
+    tell(model, "shown");
     const style = document.createElement("style");
     style.textContent = `.tnb-copy-${model.get("_token")}, .jp-OutputArea-child:has(.tnb-copy-${model.get("_token")})`;
     style.textContent += "{ display: none }";
@@ -48,7 +54,7 @@ export default function widget() {
       unmount();
       style.remove();
       views -= 1;
-      if (!views) hiding = setTimeout(() => model.send({ kind: "hidden" }), GRACE);
+      if (!views) hiding = setTimeout(() => tell(model, "hidden"), GRACE);
     };
   }
 
