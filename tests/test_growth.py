@@ -31,7 +31,7 @@ def steps(monkeypatch):
         return next(counter) - before
 
     monkeypatch.setattr(Store, "_connect", counting)
-    monkeypatch.setattr("teamnb.runtime.keeper._POLL_SECONDS", 60)
+    monkeypatch.setattr("teamnb.runtime.polling.pause", lambda since: 60)
     return count
 
 

@@ -15,6 +15,7 @@ from teamnb.api.seat import Seat
 from teamnb.domain.errors import InvalidError, NetworkError, NotAllowedError
 from teamnb.operations import pauses, rooms, standing
 from teamnb.operations.standing import Verdict
+from teamnb.runtime import polling
 from teamnb.store.transaction import Tx
 
 # A kernel notices an interrupt only when the waiting code wakes.
@@ -32,7 +33,8 @@ class Waiter:
         self._in_run = seat.channel.actor.run
         self._ids = sorted(seat.handed_out.ids) if ids is None and self._in_run else ids
         self._open = set(self._ids or ())
-        self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        self._began = time.monotonic()
+        self._deadline = self._began + (math.inf if timeout is None else timeout)
         # A wait that will time out cannot be part of a deadlock.
         self._blocked_on = list(self._ids or ()) if timeout is None else []
         self._due = True
@@ -63,8 +65,13 @@ class Waiter:
         return outcome
 
     def _pause(self) -> float:
-        longest = max(_TICK, self._controller.waits.count / _LOOKS_A_SECOND) if self._in_run else _TICK
+        longest = max(_TICK, self._controller.waits.count / _LOOKS_A_SECOND) if self._in_run else self._gap()
         return max(min(longest, self._deadline - time.monotonic()), 0)
+
+    def _gap(self) -> float:
+        """The time between looks. Work that ends in this process, or on a hub elsewhere, wakes the wait itself."""
+        told = self._in_run or self._seat.engine.store.remote or self._controller.is_busy(self._seat.id)
+        return _TICK if told else min(polling.pause(self._began), _TICK)
 
     @contextmanager
     def _waiting(self) -> Iterator[None]:
@@ -132,7 +139,7 @@ class Waiter:
         self._progress.update()
         now = time.monotonic()
         # Looking at a large room is not free, so it may take only a small share of the time.
-        self._next_look = now + max(_TICK * 0.9, 20 * (now - started))
+        self._next_look = now + max(self._gap() * 0.9, 20 * (now - started))
         return None
 
     def _note_reported(self, verdict: Verdict) -> None:

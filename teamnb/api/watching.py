@@ -7,14 +7,13 @@ from collections.abc import Callable
 
 from teamnb.api.arguments import seconds_of
 from teamnb.api.seat import Seat
-
-# Other processes that share a home folder send no word of their writes.
-_POLL_SECONDS = 0.05
+from teamnb.runtime import polling
 
 
 def until(seat: Seat, condition: Callable[[], bool], timeout: float | None) -> bool:
     seconds = seconds_of(timeout)
-    deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+    began = time.monotonic()
+    deadline = began + (math.inf if seconds is None else seconds)
     changed, store = threading.Event(), seat.engine.store
 
     def listener(_: object) -> None:
@@ -23,7 +22,7 @@ def until(seat: Seat, condition: Callable[[], bool], timeout: float | None) -> b
     store.listeners.append(listener)
     try:
         while not condition():
-            while not changed.wait(min(_POLL_SECONDS, max(deadline - time.monotonic(), 0))):
+            while not changed.wait(min(polling.pause(began), max(deadline - time.monotonic(), 0))):
                 if time.monotonic() >= deadline:
                     return False
                 if not store.remote:

@@ -14,13 +14,13 @@ from teamnb.agents.contracts import Contract
 from teamnb.domain.errors import NotAllowedError
 from teamnb.domain.records import AgentSpec, MemberRow
 from teamnb.operations import leases, retention
+from teamnb.runtime import polling
 from teamnb.store.home import Presence
 from teamnb.store.transaction import Tx
 
 if TYPE_CHECKING:
     from teamnb.runtime.controller import Controller
 
-_POLL_SECONDS = 0.1
 _NEW_WORK = ("task_assigned", "delivery_queued")
 _WORK_AGAIN = ("task_queued", "task_retried", "task_reassigned", "room_resumed")
 
@@ -56,6 +56,7 @@ class Keeper:
         self._seen = 0
         self._holds = 0
         self._renewed = 0.0
+        self._others_wrote = -math.inf
 
     def activate(self, room: int, thorough: bool = False) -> None:
         """Run a room's work from now on. In the foreground, this is also when the embedded model is fetched."""
@@ -181,6 +182,8 @@ class Keeper:
         # A process that leaves writes no event, but work that was left to it may now fall to this one.
         foreign = outlook.last_event > self._seen or outlook.holds < self._holds
         self._seen, self._holds = max(self._seen, outlook.last_event), outlook.holds
+        if foreign:
+            self._others_wrote = time.monotonic()
         if outlook.roster_changed:
             self._prepared.clear()
         if outlook.roster_changed or not outlook.registered:
@@ -196,7 +199,7 @@ class Keeper:
             self._controller.look_again()
         until_deadline = math.inf if outlook.deadline is None else outlook.deadline - time.time()
         # A hub elsewhere says when something changes.
-        poll = math.inf if self._store.remote else _POLL_SECONDS
+        poll = math.inf if self._store.remote else polling.pause(self._others_wrote)
         return max(min(poll, until_deadline, self._store.settings.lease / 4), 0.001)
 
     def _sweep_if_due(self, outlook: leases.Outlook) -> None:
