@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from teamnb import __version__
 from teamnb.api.hub import default_hub, resolve_home
 from teamnb.api.inside import engine_of
 from teamnb.api.lookup import find_room, passive_hub
@@ -27,6 +28,19 @@ app = typer.Typer(
 Home = Annotated[Path | None, typer.Option(help="The home folder. Unset: TEAMNB_HOME, or else ./.teamnb.")]
 RoomName = Annotated[str | None, typer.Option("--room", envvar="TEAMNB_ROOM", help="Needed if there are several.")]
 As = Annotated[str | None, typer.Option("--as", envvar="TEAMNB_AS", help="The name you joined the room with.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"teamnb {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command()

@@ -83,3 +83,13 @@ def test_a_model_file_that_is_not_there_is_refused_when_its_member_is_added(room
     with pytest.raises(teamnb.TeamError, match="does not exist"):
         room.add("a", model="local:/nowhere/model.gguf")
     assert [member.name for member in room.members()] == ["owner"]
+
+
+def test_a_name_that_begins_with_a_tilde_and_is_no_user_is_just_a_name(tmp_path):
+    with teamnb.Hub("~draft") as hub:
+        room = hub.room("Lab")
+        room.add("a", run=lambda turn: "Hello", workspace="~work")
+        room.say("Hi").replies()
+        room.export("~lab.jsonl")
+    assert {"~draft", "~lab.jsonl"} <= {path.name for path in tmp_path.iterdir()}
+    assert "Hello" in teamnb.read_transcript("~lab.jsonl").text.tolist()

@@ -67,6 +67,8 @@ def test_a_blank_or_oversized_message_is_refused(hub, trio):
     hub.settings.max_message_chars = 10
     with pytest.raises(InvalidError, match="needs some text"):
         trio.say(" \n")
+    with pytest.raises(InvalidError, match="to= is empty"):
+        trio.say("Hi", to=[])
     with pytest.raises(LimitError, match="max_message_chars"):
         trio.say("x" * 11)
     assert trio.history() == []
@@ -220,7 +222,7 @@ def test_a_discussion_keeps_its_order_when_a_speaker_is_removed_or_fails(hub, ro
     assert texts(topic.replies()) == ["a-one", "c-one", "a-two", "c-two"]
 
 
-@pytest.mark.parametrize("arguments", [{"rounds": 0}, {"rounds": 1.5}, {"among": ["owner"]}])
+@pytest.mark.parametrize("arguments", [{"rounds": 0}, {"rounds": 1.5}, {"among": ["owner"]}, {"among": []}])
 def test_a_discussion_that_cannot_be_held_is_refused(trio, arguments):
     with pytest.raises(InvalidError):
         trio.discuss("Tabs?", **arguments)

@@ -11,7 +11,7 @@ from typing import Any
 from teamnb.agents.contracts import Rejected
 from teamnb.agents.live import LiveContexts
 from teamnb.agents.outfit import Outfit
-from teamnb.domain.errors import DiskError, NeedsHelp, TemporaryError
+from teamnb.domain.errors import DiskError, NeedsHelp, TeamError, TemporaryError
 from teamnb.domain.previews import excerpt
 from teamnb.domain.records import Actor, Claim, Ending
 from teamnb.operations.channel import Channel
@@ -74,7 +74,8 @@ def ending_for(error: BaseException) -> Ending:
 
 
 def describe(error: BaseException) -> str:
-    return _storable("".join(traceback.format_exception_only(error)).strip())
+    words = "".join(traceback.format_exception_only(error)).strip()
+    return _storable(words.removeprefix(f"{TeamError.__module__}."))
 
 
 def traceback_of(error: BaseException) -> str:

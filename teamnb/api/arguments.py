@@ -29,6 +29,14 @@ def several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
 
 
+def names_of(members: object, what: str) -> list[str]:
+    """No names stand for everyone, so a list that happens to be empty is refused."""
+    names = [name_of(each, what) for each in several(members)]
+    if members is not None and not names:
+        raise InvalidError(f"{what}= is empty. Name at least one member, or leave it out to reach every agent.")
+    return names
+
+
 def budget_of(budget: object) -> Budget | None:
     if not isinstance(budget, Budget | None):
         raise InvalidError(f"budget= takes teamnb.Budget(usd=..., tokens=..., runs=...), not {budget!r}.")

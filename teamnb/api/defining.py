@@ -117,9 +117,9 @@ def _denied(given: Any, code: Code) -> tuple[str, ...]:
 
 
 def _folder(workspace: Any) -> str:
-    if not isinstance(workspace, str | os.PathLike) or Path(workspace).expanduser().is_file():
+    if not isinstance(workspace, str | os.PathLike) or os.path.isfile(os.path.expanduser(workspace)):
         raise InvalidError(f"workspace={workspace!r}: give the path of a folder.")
-    return str(Path(workspace).expanduser().resolve())
+    return os.path.realpath(os.path.expanduser(workspace))
 
 
 def _number(options: Options, name: str, least: int, kind: Any) -> Any:

@@ -38,7 +38,7 @@ Home = str | os.PathLike[str] | None
 def resolve_home(home: Home) -> Path:
     if not isinstance(home, str | os.PathLike | None):
         raise InvalidError(f"home= takes the path of a folder, not {type(home).__name__}.")
-    return Path(home or os.environ.get("TEAMNB_HOME") or ".teamnb").expanduser().resolve()
+    return Path(os.path.expanduser(home or os.environ.get("TEAMNB_HOME") or ".teamnb")).resolve()
 
 
 class Hub:

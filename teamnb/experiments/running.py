@@ -97,7 +97,7 @@ def _run(room: Room, fn: Callable[..., Any], trial: Trial, budget: Budget | None
         returned = fn(type(room)(_TrialSeat(seat_of(room), stop)), **trial.params)
         value = _stored(asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
     except (Exception, SystemExit) as raised:
-        error = describe(raised).removeprefix(f"{TeamError.__module__}.")
+        error = describe(raised)
     finally:
         engine.watched.discard(id)
     with stop.lock:

@@ -21,7 +21,7 @@ _WRITERS = {".teamnb": "archive", ".html": "report", ".md": "markdown", ".ipynb"
 def path_of(path: object, what: str) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise InvalidError(f"{what} takes the path of a file, not {path!r:.100}.")
-    return Path(path).expanduser()
+    return Path(os.path.expanduser(path))
 
 
 def recording_in(path: File) -> "Recording":

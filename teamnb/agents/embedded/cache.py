@@ -12,7 +12,7 @@ from pathlib import Path
 def cache_folder() -> Path:
     """The folder that all of a user's homes share."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "teamnb")
-    return Path(os.environ.get("TEAMNB_CACHE") or default).expanduser().absolute()
+    return Path(os.path.expanduser(os.environ.get("TEAMNB_CACHE") or default)).absolute()
 
 
 def build_once(target: Path, build: Callable[[Path], Path]) -> None:

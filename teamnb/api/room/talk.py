@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from teamnb.agents import attachments
 from teamnb.api.agent import Named
-from teamnb.api.arguments import key_of, name_of, several, text_of
+from teamnb.api.arguments import key_of, name_of, names_of, several, text_of
 from teamnb.api.message import Message
 from teamnb.api.request import Request
 from teamnb.api.room.base import RoomBase
@@ -28,14 +28,14 @@ class Talk(RoomBase):
             attach: Files, copied into each recipient's workspace. Models see images as images.
             key: Send only once: the same key and content again returns the first message.
         """
-        recipients = [name_of(each, "to") for each in several(to)]
+        recipients = names_of(to, "to")
         contents = attachments.read(several(attach), self._seat.engine.store.settings)
         receipt = self._call(files.message_post, text_of(text, "A message"), recipients, contents, key_of(key))
         return self._sent(receipt)
 
     def discuss(self, text: str, *, rounds: int = 2, among: Iterable[Named] | None = None) -> Message:
         """Have agents speak in turn, `rounds` times each, hearing one another. `.replies()` gives what they said."""
-        speakers = [name_of(each, "among") for each in several(among)]
+        speakers = names_of(among, "among")
         return self._sent(self._call(messages.discussion_start, text_of(text, "The topic"), rounds, speakers))
 
     def _sent(self, receipt: messages.Receipt) -> Message:

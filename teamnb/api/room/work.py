@@ -94,7 +94,9 @@ class Work(Team):
             return task.id
         if isinstance(task, str | int) and not isinstance(task, bool):
             return task
-        raise InvalidError(f"after= takes this room's tasks, or their keys, and {task!r} is neither.")
+        raise InvalidError(
+            f"after= takes this room's tasks (a batch has them in .tasks), or their keys, and {task!r} is neither."
+        )
 
     def plan(self, steps: Iterable[Mapping[str, Any]]) -> dict[str, Task]:
         """Assign several tasks at once, or none if any is wrong. Each step is `{key, text, to, after: [key]}`."""

@@ -17,7 +17,7 @@ from teamnb.frames.logs.messages import described
 
 
 def read(path: str | os.PathLike[str], max_bytes: int) -> pd.DataFrame:
-    root = Path(path).expanduser()
+    root = Path(os.path.expanduser(path))
     rows: list[dict[str, Any]] = []
     barren: list[str] = []
     number = 0
