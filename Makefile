@@ -1,4 +1,4 @@
-# Every target makes the virtual environment it needs. `make test PYTHON=python3.12` picks the interpreter.
+# Every target makes the virtual environment it needs. `make test PYTHON=python3.15` picks the interpreter.
 PYTHON ?= python3
 
 # Commands that tests and notebooks start must come from the same environment.
@@ -37,9 +37,9 @@ bench: .venv-bench/installed
 .venv-bench/installed: EXTRAS = [bench]
 
 .venv/installed .venv-demo/installed .venv-bench/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
-		echo "teamnb needs Python 3.11 or newer, and '$(PYTHON)' is not that." >&2; \
-		echo "Name one that is: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))' || { \
+		echo "teamnb needs Python 3.15 or newer, and '$(PYTHON)' is not that." >&2; \
+		echo "Name one that is: make $(MAKECMDGOALS) PYTHON=python3.15" >&2; exit 1; }
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check -e '.$(EXTRAS)'
 	@touch $@

@@ -11,7 +11,7 @@ import teamnb
 from benchmarks.harness import Figures, case_in, compare, peak_megabytes, table, verdict
 
 
-def _follow(room: teamnb.Room, count: int, report: "Connection", lock: threading.Lock) -> None:
+def _follow(room: teamnb.Room, count: int, report: Connection, lock: threading.Lock) -> None:
     """Each message holds the time at which `say` was called. The monotonic clock is the same in every process."""
     for _ in range(count):
         while not (said := [each for each in room.sync(timeout=None).events if each.kind == "message"]):
@@ -21,7 +21,7 @@ def _follow(room: teamnb.Room, count: int, report: "Connection", lock: threading
             report.send(delay)
 
 
-def _members(home: Path, letters: list[str], count: int, pipe: "Connection") -> None:
+def _members(home: Path, letters: list[str], count: int, pipe: Connection) -> None:
     with teamnb.Hub(home) as hub:
         rooms = [hub.join(letter, name=f"member {number}") for number, letter in enumerate(letters)]
         pipe.send("joined")

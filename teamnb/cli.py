@@ -15,6 +15,10 @@ from teamnb.api.inside import engine_of
 from teamnb.api.lookup import find_room, passive_hub
 from teamnb.domain.errors import TeamError
 from teamnb.domain.extras import require_extra
+lazy from teamnb import commands
+lazy from teamnb.dashboard import start, until_stopped
+lazy from teamnb.demo import run as run_demo
+lazy from teamnb.mcp import as_member, process
 
 app = typer.Typer(
     help="Durable teams of AI agents. Slash commands work here too: teamnb /team-status --room NAME.",
@@ -46,9 +50,7 @@ def options(
 @app.command()
 def demo() -> None:
     """Run three agents on the embedded model, with no key."""
-    from teamnb import demo
-
-    raise typer.Exit(0 if demo.run() else 1)
+    raise typer.Exit(0 if run_demo() else 1)
 
 
 @app.command()
@@ -108,8 +110,6 @@ def dashboard(
     home: Home = None,
 ) -> None:
     """Show every room in a browser, until interrupted. It starts no run."""
-    from teamnb.dashboard import start, until_stopped
-
     with start(home, host=host, port=port, prefix=prefix, allow_remote=allow_remote, token=token) as served:
         until_stopped(f"The rooms in {resolve_home(home)}: {served.url}\nA sample room: {served.url}&demo=1")
 
@@ -129,8 +129,6 @@ def mcp(
 ) -> None:
     """Offer a room's tools over MCP, acting as one member. It runs no other member's work."""
     require_extra("mcp", "teamnb mcp", "mcp")
-    from teamnb.mcp import as_member, process
-
     with passive_hub(home) as hub:
         member = as_member(hub, room, as_, joined_as, add, patience)
         if http:
@@ -142,8 +140,6 @@ def mcp(
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def command(context: typer.Context, room: RoomName = None, as_: As = None, home: Home = None) -> None:
     """Run a slash command; /team-help lists them. It starts no run: a kernel or `teamnb serve` does the work."""
-    from teamnb import commands
-
     word, *words = context.args or ["help"]
     word, _, line = word.partition(" ")
     found = commands.find(word)

@@ -5,6 +5,8 @@ import re
 import shlex
 from typing import Any, NoReturn
 
+lazy from IPython.core.magic import no_var_expand
+
 from teamnb.api.hub import default_hub
 from teamnb.api.inside import seat_of
 from teamnb.api.message import Message
@@ -12,6 +14,7 @@ from teamnb.api.notices import ipython, without_traceback
 from teamnb.api.room import Room
 from teamnb.domain import names
 from teamnb.domain.errors import InvalidError, NotFoundError, TeamError
+lazy from teamnb import commands
 
 _ROOM_OPTION = re.compile(r"""\s*--room(?:=|\s+)("[^"]*"|'[^']*'|\S+)""")
 
@@ -33,8 +36,6 @@ class Magics:
         Without `--room` (a name or a variable), it acts on the room that `%team create` or `join` last opened, or on
         the variable `room`, whichever came later; or else on the only room there is.
         """
-        from teamnb import commands
-
         option = _ROOM_OPTION.match(line)
         command, name = (line[option.end() :], option[1].strip("\"'")) if option else (line, None)
         room = self._room(name) if name or commands.needs_room(command) else self._current()
@@ -59,7 +60,7 @@ class Magics:
         except ValueError as error:
             parser.error(str(error))
         given = parser.parse_intermixed_args(words)
-        message = self._room(given.room).say(cell.strip("\n"), to=given.to, attach=given.attach)
+        message = self._room(given.room).say(cell.strip("\n"), to=given.to or None, attach=given.attach)
         if not given.wait:
             return message
         print("\n\n".join(f"{reply.sender}: {reply.text}" for reply in message.replies()))
@@ -95,8 +96,6 @@ class Magics:
 
 
 def _magic(method: Any) -> Any:
-    from IPython.core.magic import no_var_expand
-
     def call(*arguments: str) -> Any:
         try:
             return method(*arguments)

@@ -89,7 +89,7 @@ def test_checks_that_differ_only_in_a_list_are_told_apart(room):
 
 
 def test_a_module_beside_the_notebook_goes_as_it_is_here(room, tmp_path, monkeypatch):
-    (tmp_path / "nearby.py").write_text("RATE = 2\ndef rate(): return RATE\n")
+    (tmp_path / "nearby.py").write_text("lazy import colorsys\nRATE = 2\ndef rate(): return RATE\n")
     (tmp_path / "locked.py").write_text("import threading\nLOCK = threading.Lock()\ndef rate(): return LOCK.locked()\n")
     monkeypatch.syspath_prepend(tmp_path)
     space = cell("import nearby, locked\nuse = lambda turn: nearby.rate()\nother = lambda turn: locked.rate()")

@@ -36,6 +36,13 @@ EDITS = [
     "def f(): return dict(a?=0)",
     "N = ?\nasync def f(): return [(lambda: N)() for _ in 'a']",
     "N = ('a', frozenset({?}))\nf = lambda: N",
+    "N = frozendict(a=frozendict(b=?))\nf = lambda: N",
+    "N = t'Say {?}'\nf = lambda: N",
+    "N = sentinel('A?')\nf = lambda: N",
+    "type N = typing.Literal[?]\ndef f(x: N): pass",
+    "def f(x: NotYetDefined?): pass",
+    "N = typing.Literal[?]\nclass f(typing.TypedDict): n: N",
+    "N = typing.Literal[?]\n@dataclasses.dataclass\nclass f: n: N; later: NotYetDefined",
     "N = pathlib.Path('?')\nf = lambda: N",
     "N = numpy.int64(?)\nf = lambda: N",
     "N = numpy.int64(?) > 1\nf = lambda: N",
@@ -78,6 +85,7 @@ def test_an_edit_changes_the_fingerprint_and_a_rerun_does_not(source):
 
 
 STATEFUL = [
+    "lazy import colorsys\nlazy from math import pi\ndef f(): return colorsys.ONE_THIRD, pi",
     "log = []\ndef f(): log.append(1)",
     "def f(log=[]): log.append(1)",
     "log = []\nf = functools.partial(lambda log: log.append(1), log)",

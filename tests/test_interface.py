@@ -35,6 +35,35 @@ def test_every_public_name_has_a_docstring():
     assert [name for name, each in found.items() if not each.__doc__] == []
 
 
+def test_every_signature_can_be_shown_without_the_extras(scripts):
+    scripts.run("""
+        import inspect, sys
+        sys.modules.update(dict.fromkeys("cryptography distributed matplotlib mcp websockets".split()))
+        import teamnb
+        found = [getattr(teamnb, name) for name in teamnb.__all__]
+        found += [each for kind in found if inspect.isclass(kind) for name, each in inspect.getmembers(kind)
+                  if not name.startswith("_")]
+        for each in found:
+            if inspect.isfunction(each := getattr(each, "fget", each)) or each is teamnb.Hub:
+                inspect.signature(each)
+    """)
+
+
+def test_a_function_may_be_annotated_with_names_that_are_not_defined(hub, room):
+    def member(turn: Later):  # noqa: F821
+        return 1
+
+    def check(result: Later):  # noqa: F821
+        return result == 1
+
+    def trial(room: Later, size: Later):  # noqa: F821
+        return size
+
+    room.add("a", run=member)
+    assert room.assign("Go", to="a", check=check, output=frozendict(type="integer")).wait()
+    assert list(teamnb.trials(trial, {"size": [2]}, hub=hub).score) == [2]
+
+
 def test_every_method_of_a_room_can_be_awaited(room):
     assert public(room.aio, inspect.iscoroutinefunction).keys() == public(teamnb.Room, inspect.isfunction).keys()
     assert repr(asyncio.run(room.aio.board())) == "<Board of 'Lab'>"

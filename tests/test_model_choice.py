@@ -222,6 +222,6 @@ def test_sparing_a_model_its_repeats_changes_no_request(tmp_path, provider, mode
         return [re.sub(r'"id": "[^"]*"', "", json.dumps(each.raw, sort_keys=True)) for each in provider.requests]
 
     spared = requests_sent("spared")
-    monkeypatch.setattr("teamnb.agents.adapting.spare_repeats", lambda model: None)
+    monkeypatch.setattr("teamnb.agents.providers.spare_repeats", lambda model: None)
     assert len(spared) == 3
     assert requests_sent("plain") == spared

@@ -10,7 +10,7 @@ import sys
 import threading
 from collections import Counter, deque, namedtuple
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -52,7 +52,7 @@ class Item(BaseModel):
     anything: Any = None
 
 
-class Box(BaseModel, Generic[T]):
+class Box[T](BaseModel):
     content: T
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 from teamnb.agents import threads, workspace
 from teamnb.domain.errors import InvalidError, NotFoundError
@@ -17,11 +17,10 @@ from teamnb.operations import files
 from teamnb.operations.channel import Channel
 from teamnb.operations.files import FOLDER
 from teamnb.store.home import write_atomically
+lazy from teamnb.agents import images
+lazy from teamnb.agents.toolbox import Needs
 
-if TYPE_CHECKING:
-    from teamnb.agents.toolbox import Needs
-
-File: TypeAlias = str | os.PathLike[str] | tuple[str, bytes]
+type File = str | os.PathLike[str] | tuple[str, bytes]
 
 
 def read(given: list[Any], settings: Settings) -> dict[str, bytes]:
@@ -90,15 +89,13 @@ def _copy(source: Path, folder: Path) -> Path:
             return target
 
 
-async def for_model(needs: "Needs") -> dict[str, Any]:
+async def for_model(needs: Needs) -> dict[str, Any]:
     """A `note` that tells a model where a message's files are, and the `images` to send with it."""
     described: dict[str, Any] = await threads.in_thread(lambda: _describe(needs))
     return described
 
 
-def _describe(needs: "Needs") -> dict[str, Any]:
-    from teamnb.agents import images
-
+def _describe(needs: Needs) -> dict[str, Any]:
     home, stored = needs.stage.channel.store.home, needs.situation.attachments
     lines, shown = ["Attached, in your workspace:"], []
     for path, copy in zip(stored, receive(needs.stage.channel_for(needs.claim), needs.claim, stored), strict=True):

@@ -5,21 +5,18 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, overload
 
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.fingerprints import Fingerprint
 from teamnb.domain.records import Claim, Ending
-
-if TYPE_CHECKING:
-    from teamnb.agents.offers import Offer
-    from teamnb.agents.scene import Stage
-
-P = ParamSpec("P")
-R = TypeVar("R")
+from teamnb.domain.signatures import signature_of
+lazy from teamnb.agents import offers, toolbox
+lazy from teamnb.agents.offers import Offer
+lazy from teamnb.agents.scene import Stage
 
 
-class Tool(Generic[P, R]):
+class Tool[**P, R]:
     """A function with the rules for a model's use of it. Calling it calls the function."""
 
     def __init__(self, function: Callable[P, R], approve: bool, repeatable: bool, name: str | None) -> None:
@@ -34,7 +31,7 @@ class Tool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
-    def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
+    def __get__(self, instance: object, owner: type | None = None) -> Tool[..., R]:
         """On a method, it binds as the method would."""
         if instance is None or not hasattr(self.function, "__get__"):
             return self
@@ -51,9 +48,11 @@ def _wraps_approval(function: Callable[..., Any]) -> bool:
 
 
 @overload
-def tool(fn: Callable[P, R], *, approve: bool = ..., repeatable: bool = ..., name: str | None = ...) -> Tool[P, R]: ...
+def tool[**P, R](
+    fn: Callable[P, R], *, approve: bool = ..., repeatable: bool = ..., name: str | None = ...
+) -> Tool[P, R]: ...
 @overload
-def tool(
+def tool[**P, R](
     *, approve: bool = ..., repeatable: bool = ..., name: str | None = ...
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(fn: Any = None, *, approve: bool = False, repeatable: bool = False, name: str | None = None) -> Any:
@@ -84,7 +83,7 @@ class Outside(ABC):
         """What its results depend on."""
 
     @abstractmethod
-    async def perform(self, stage: "Stage", claim: Claim) -> Ending | None: ...
+    async def perform(self, stage: Stage, claim: Claim) -> Ending | None: ...
 
     def __call__(self, turn: object) -> None:
         raise InvalidError(f"{self!r} is run by a room, and cannot be called. Give it to room.add(name, run=...).")
@@ -107,9 +106,9 @@ def function_code(function: Callable[..., Any]) -> Code:
     if not callable(function):
         raise InvalidError(f"run= must be a function that takes a turn, not {type(function).__name__}.")
     try:
-        inspect.signature(function).bind(None)
+        signature_of(function).bind(None)
     except TypeError:
-        raise InvalidError(f"run= is called as fn(turn), but this one takes {inspect.signature(function)}.") from None
+        raise InvalidError(f"run= is called as fn(turn), but this one takes {signature_of(function)}.") from None
     except ValueError:  # A builtin with no signature.
         pass
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -125,8 +124,6 @@ def tool_code(tools: Iterable[Any], model: object) -> Code:
     parts += [repr(settings)] if (settings := getattr(model, "settings", None)) else []
     code, names = Code(), []
     for each in tools:
-        from teamnb.agents import offers, toolbox
-
         if isinstance(each, str):
             names.append(toolbox.built_in_name(each))
         elif hasattr(each, "direct_call_tool"):

@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+lazy import httpx2
+
 from teamnb.agents import embedded, providers, threads
 from teamnb.domain import secrets
 from teamnb.domain.errors import InvalidError, SetupError, TeamError
 from teamnb.domain.records import ModelSpec
 
+# Not lazy: a dataclass would load them, as it evaluates its fields.
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
@@ -25,7 +28,7 @@ class Connection:
     """A model ready to be called. The embedded one is `small`, and starts when it is first needed."""
 
     spec: ModelSpec
-    model: "Model"
+    model: Model
     settings: dict[str, Any] = field(default_factory=dict)
     window: int | None = None
     small: bool = False
@@ -37,7 +40,7 @@ class Connection:
     # True once the provider has refused the key, so that the environment is read again.
     refused: bool = False
     # Runs in place of the usual model loop, for a model whose answers come from a recording.
-    loop: "type[Loop] | None" = None
+    loop: type[Loop] | None = None
     _prices: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     @property
@@ -145,8 +148,6 @@ def _checked_url(base_url: object) -> str:
 
 async def start_embedded(spec: ModelSpec) -> Connection:
     def start() -> Connection:
-        import httpx2
-
         providers.quiet_model_layer()
         path = embedded.cached(spec.name)
         if path is None:

@@ -1,6 +1,5 @@
 """What a task's result must be: its `output=` type and its `check=`."""
 
-import inspect
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -8,11 +7,17 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+lazy import jsonschema
+lazy import pandas
+lazy import pydantic
+lazy import referencing
+
 from teamnb.agents import threads
 from teamnb.domain import values
 from teamnb.domain.classes import class_name, remember
 from teamnb.domain.errors import InvalidError, NeedsHelp, TeamError
 from teamnb.domain.fingerprints import Fingerprint
+from teamnb.domain.signatures import signature_of
 from teamnb.store.transaction import to_json
 
 
@@ -51,7 +56,7 @@ class Contract:
         self.code = Fingerprint(*parts).current() if parts else None
 
     @classmethod
-    def from_stored(cls, output: str | None) -> "Contract":
+    def from_stored(cls, output: str | None) -> Contract:
         contract = cls()
         contract._shape = _stored_shape(output) if output else None
         return contract
@@ -113,7 +118,7 @@ def _takes_calls(check: Callable[..., Any]) -> bool:
     if not callable(check):
         raise InvalidError(f"check= must be a function of the result, not {type(check).__name__}.")
     try:
-        signature = inspect.signature(check)
+        signature = signature_of(check)
     except ValueError:  # A builtin such as `bool`.
         return False
     for count in (1, 2):
@@ -124,8 +129,8 @@ def _takes_calls(check: Callable[..., Any]) -> bool:
 
 
 def _shape_of(output: Any) -> _Shape:
-    if isinstance(output, dict):
-        return _schema_shape(output)
+    if isinstance(output, dict | frozendict):
+        return _schema_shape(dict(output))
     pandas = sys.modules.get("pandas")
     if pandas and output is pandas.DataFrame:
         return _stored_shape(_FRAME)
@@ -139,8 +144,6 @@ def _shape_of(output: Any) -> _Shape:
 @lru_cache(maxsize=256)
 def _type_shape(output: Any, _spelling: str) -> _Shape:
     # `_spelling` keeps apart types that compare equal but give different schemas, such as two orders of a Literal.
-    import pydantic
-
     try:
         adapter = pydantic.TypeAdapter(output)
         schema = adapter.json_schema()
@@ -204,8 +207,6 @@ def _stored_shape(stored: str) -> _Shape:
 
 
 def _as_frame(value: Any) -> Any:
-    import pandas
-
     if isinstance(value, list) and all(isinstance(row, dict) for row in value):
         return pandas.DataFrame(value)
     if not isinstance(value, pandas.DataFrame):
@@ -214,9 +215,6 @@ def _as_frame(value: Any) -> Any:
 
 
 def _schema_shape(schema: dict[str, Any]) -> _Shape:
-    import jsonschema
-    import referencing
-
     checker = jsonschema.Draft202012Validator
     try:
         checker.check_schema(json.loads(json.dumps(schema)))

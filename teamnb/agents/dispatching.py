@@ -99,7 +99,7 @@ class Dispatcher:
             if offer.operation is None:
                 return self.channel.call(toolcalls.tool_ask, call.id, arguments["text"], arguments["to"])
             stop = self.channel.call(toolcalls.tool_operate, call.id, offer.gate, self.limit)
-        except (LeaseLostError, StoreError):
+        except LeaseLostError, StoreError:
             raise
         except TeamError as error:
             self._fail(call, str(error))

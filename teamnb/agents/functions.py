@@ -10,6 +10,7 @@ from teamnb.agents.scene import Stage
 from teamnb.domain import names, secrets, values
 from teamnb.domain.records import Claim, Ending
 from teamnb.operations import contexts, reports, runs
+lazy from teamnb.agents import attachments
 
 
 class Turn:
@@ -54,8 +55,6 @@ class Turn:
     @cached_property
     def attachments(self) -> list[Any]:
         """The paths of a message's files, in this member's workspace."""
-        from teamnb.agents import attachments
-
         channel = self._stage.channel_for(self._claim)
         return attachments.receive(channel, self._claim, channel.call(contexts.context_situation).attachments)
 

@@ -4,25 +4,19 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from teamnb.domain.records import Claim, Event
 from teamnb.domain.settings import Settings
-
-if TYPE_CHECKING:
-    from teamnb.agents.history import History
-    from teamnb.agents.toolbox import Needs
-    from teamnb.store.transaction import Tx
+lazy from teamnb.agents.history import History
+lazy from teamnb.agents.toolbox import Needs
+lazy from teamnb.store.transaction import Tx
 
 _ENDINGS = frozenset({"room_cleared", "room_closed", "room_archived", "room_destroyed", "member_removed"})
 
 
 class Child(Protocol):
     async def close(self) -> None: ...
-
-
-C = TypeVar("C", bound=Child)
 
 
 class _Key(NamedTuple):
@@ -33,11 +27,10 @@ class _Key(NamedTuple):
     row: int
 
 
-@dataclass(eq=False)
 class LiveContext:
-    history: "History"
-    key: _Key
-    children: dict[Hashable, Any] = field(default_factory=dict)
+    def __init__(self, key: _Key) -> None:
+        self.history, self.key = History(), key
+        self.children: dict[Hashable, Any] = {}
 
 
 class LiveContexts:
@@ -52,10 +45,8 @@ class LiveContexts:
 
     @asynccontextmanager
     async def use(self, claim: Claim) -> AsyncIterator[LiveContext]:
-        from teamnb.agents.history import History
-
         key = _Key(claim.task.room, claim.member.id, claim.member.epoch, claim.task.id if claim.task.isolated else 0)
-        context, spent = self._idle.pop(key, None) or LiveContext(History(), key), False
+        context, spent = self._idle.pop(key, None) or LiveContext(key), False
         try:
             yield context
             spent = bool(key.row)
@@ -70,7 +61,7 @@ class LiveContexts:
             while len(self._idle) > self._settings.max_idle_contexts:
                 self._end_children(self._idle.pop(next(iter(self._idle))))
 
-    async def child(self, needs: "Needs", name: Hashable, make: Callable[[], C], *, shared: bool = False) -> C:
+    async def child[C: Child](self, needs: Needs, name: Hashable, make: Callable[[], C], *, shared: bool = False) -> C:
         """A run's child, once there is a place for it. A `shared` one serves all of its member's contexts here."""
         context = needs.context
         if self._loop is None:
@@ -109,7 +100,7 @@ class LiveContexts:
         for name in list(context.children):
             self.release(context, name)
 
-    def _on_commit(self, tx: "Tx | None") -> None:
+    def _on_commit(self, tx: Tx | None) -> None:
         """A room that is stopped or over, and a member that is removed, leave nothing running."""
         if tx is None or not self._with_children or not self._loop:
             return

@@ -19,6 +19,7 @@ from teamnb.domain.errors import DiskError
 from teamnb.domain.records import Claim, Ending, Entry
 from teamnb.operations import contexts, toolcalls
 from teamnb.operations.contexts import Position
+lazy from teamnb.agents import attachments
 
 # The share of the window at which a context is compacted, and the share that is then kept as it is.
 _FULL, _KEPT = 0.85, 0.25
@@ -84,8 +85,6 @@ class Loop:
     async def _files(self) -> dict[str, Any]:
         files: dict[str, Any] = {}
         if self.needs.situation.attachments:
-            from teamnb.agents import attachments
-
             files = await attachments.for_model(self.needs)
         return files | {"note": "\n\n".join(filter(None, [files.get("note"), python.briefing(self.needs)]))}
 

@@ -97,7 +97,7 @@ def _as_chunk(document: bytes) -> Any:
         choice = whole["choices"][0]
         delta = choice.pop("message")
         delta["tool_calls"] = [call | {"index": index} for index, call in enumerate(delta.get("tool_calls") or ())]
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         return {"error": {"message": _NO_COMPLETION}}
     choice |= {"delta": delta, "finish_reason": choice.get("finish_reason") or "stop"}
     return whole | {"object": "chat.completion.chunk"}

@@ -7,6 +7,7 @@ from teamnb.agents.functions import run_function
 from teamnb.agents.scene import Stage, describe, ending_for, traceback_of
 from teamnb.domain.errors import StoreError
 from teamnb.domain.records import Claim, Ending
+lazy from teamnb.agents.loop import run_model
 
 
 async def perform(stage: Stage, claim: Claim) -> Ending | None:
@@ -37,6 +38,4 @@ async def _work(stage: Stage, claim: Claim) -> Ending | None:
         if isinstance(function, Outside):
             return await function.perform(stage, claim)
         return await run_function(stage, claim, function)
-    from teamnb.agents.loop import run_model
-
     return await run_model(stage, claim)

@@ -3,14 +3,23 @@
 import os
 import warnings
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
+
+lazy import pydantic_ai
+lazy from openai import AsyncOpenAI
+lazy from pydantic_ai import UserError
+lazy from pydantic_ai.messages import ModelResponse
+lazy from pydantic_ai.models import Model, infer_model
+lazy from pydantic_ai.models.openai import OpenAIChatModel
+lazy from pydantic_ai.providers import infer_provider, infer_provider_class
+lazy from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+lazy from pydantic_ai.usage import RequestUsage
 
 from teamnb.domain import secrets
 from teamnb.domain.errors import InvalidError, SetupError
-
-if TYPE_CHECKING:
-    from pydantic_ai.models import Model
+lazy from teamnb.agents.adapting import spare_repeats
+lazy from teamnb.agents.mending import mend_streams
 
 # Without this, a stream that is cut off cleanly would pass for a whole answer.
 _WHOLE_STREAMS: Any = {"openai_chat_streaming_requires_finish_reason": True}
@@ -23,8 +32,6 @@ _EXAMPLES = "Use 'local', a name such as 'openai:gpt-6.1-sol' or 'ollama:llama3'
 
 @cache
 def quiet_model_layer() -> None:
-    import pydantic_ai
-
     # This also turns off its daily check for a new version.
     pydantic_ai.BANNER_ENABLED = False
     # Its warnings come during a call, and would print into whichever cell happens to be running.
@@ -32,10 +39,7 @@ def quiet_model_layer() -> None:
     warnings.filterwarnings("ignore", module=r"pydantic_ai\.models\.")
 
 
-def compatible(name: str, base_url: str, key: str | None, **client_options: Any) -> "Model":
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
-
+def compatible(name: str, base_url: str, key: str | None, **client_options: Any) -> Model:
     if not name:
         raise InvalidError(f"model= is empty. Give the name that the server at {base_url} knows the model by.")
     provider = OpenAICompatibleProvider("openai-compatible", base_url=base_url, api_key=key, **client_options)
@@ -47,12 +51,7 @@ def compatible(name: str, base_url: str, key: str | None, **client_options: Any)
     return _confined(OpenAIChatModel(bare, provider=provider, profile=profile))
 
 
-def named(name: str, key: str | None) -> "Model":
-    from pydantic_ai import UserError
-    from pydantic_ai.models import infer_model
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.providers import infer_provider, infer_provider_class
-
+def named(name: str, key: str | None) -> Model:
     def provider(kind: str) -> Any:
         options: dict[str, Any] = {"api_key": key} if key else {}
         if kind == "ollama" and not os.environ.get("OLLAMA_BASE_URL"):
@@ -76,9 +75,7 @@ def named(name: str, key: str | None) -> "Model":
     return _confined(built)
 
 
-def given(model: Any, base_url: str | None, key: str | None) -> "Model":
-    from pydantic_ai.models import Model
-
+def given(model: Any, base_url: str | None, key: str | None) -> Model:
     if not isinstance(model, Model):
         raise InvalidError(f"model= takes a name or a pydantic-ai model, not {type(model).__name__}. {_EXAMPLES}")
     if base_url or key:
@@ -86,17 +83,17 @@ def given(model: Any, base_url: str | None, key: str | None) -> "Model":
     return model
 
 
-def client_of(model: "Model") -> Any:
+def client_of(model: Model) -> Any:
     return getattr(model, "client", None)
 
 
-def address_of(model: "Model") -> str | None:
+def address_of(model: Model) -> str | None:
     if password := urlsplit(model.base_url or "").password:
         secrets.remember(password)
     return without_secrets(model.base_url).rstrip("/") if model.base_url else None
 
 
-def remember_keys(model: "Model") -> list[str]:
+def remember_keys(model: Model) -> list[str]:
     """The keys in a model's client, or in those of the models that it falls back on."""
     found = [getattr(client_of(model), name, None) for name in ("api_key", "auth_token")]
     keys = [each for each in found if isinstance(each, str) and each not in ("", _NO_KEY)]
@@ -105,13 +102,8 @@ def remember_keys(model: "Model") -> list[str]:
     return keys + [key for inner in getattr(model, "models", ()) for key in remember_keys(inner)]
 
 
-def _confined(model: "Model") -> "Model":
+def _confined(model: Model) -> Model:
     """A model of our own making, which neither retries nor passes on what was meant for OpenAI."""
-    from openai import AsyncOpenAI
-
-    from teamnb.agents.adapting import spare_repeats
-    from teamnb.agents.mending import mend_streams
-
     spare_repeats(model)
     mend_streams(model)
     client = client_of(model)
@@ -132,10 +124,7 @@ def without_secrets(url: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 
 
-def list_price(model: "Model", input_tokens: int, output_tokens: int) -> float | None:
-    from pydantic_ai.messages import ModelResponse
-    from pydantic_ai.usage import RequestUsage
-
+def list_price(model: Model, input_tokens: int, output_tokens: int) -> float | None:
     usage = RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens)
     return price_of(
         ModelResponse(
@@ -147,5 +136,5 @@ def list_price(model: "Model", input_tokens: int, output_tokens: int) -> float |
 def price_of(response: Any) -> float | None:
     try:
         return float(response.cost().total_price)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         return None

@@ -1,7 +1,7 @@
 """The `run_python` tool, and how a DataFrame that it makes becomes a task's result."""
 
 import keyword
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from teamnb.agents import threads, workspace
 from teamnb.agents.contracts import Contract
@@ -12,12 +12,10 @@ from teamnb.domain.records import Claim
 from teamnb.domain.tags import TAG
 from teamnb.operations import kernels, toolcalls
 from teamnb.operations.channel import Channel
-
-if TYPE_CHECKING:
-    from teamnb.agents.dispatching import Shown
-    from teamnb.agents.kernel.output import Output
-    from teamnb.agents.kernel.process import Kernel
-    from teamnb.agents.toolbox import Needs
+lazy from teamnb.agents.dispatching import Shown
+lazy from teamnb.agents.kernel.output import Output
+lazy from teamnb.agents.kernel.process import Kernel
+lazy from teamnb.agents.toolbox import Needs
 
 _TOOL = "run_python"
 _HOW_TO_REPORT = f'call task_report with result="{RESULT}"'
@@ -27,9 +25,7 @@ def run_python(_: object, code: str) -> None:
     """Run Python in your own kernel."""
 
 
-async def invoke(needs: "Needs", arguments: dict[str, Any]) -> "Shown":
-    from teamnb.agents.dispatching import Shown
-
+async def invoke(needs: Needs, arguments: dict[str, Any]) -> Shown:
     claim, kernel, notes = needs.claim, await _kernel(needs), []
     async with kernel.turn:
         if not kernel.alive:
@@ -47,9 +43,7 @@ async def invoke(needs: "Needs", arguments: dict[str, Any]) -> "Shown":
     return Shown("\n".join([*notes, words or "It ran, and printed nothing."]), record, failed=bool(output.error))
 
 
-async def _kernel(needs: "Needs") -> "Kernel":
-    from teamnb.agents.kernel.process import Kernel
-
+async def _kernel(needs: Needs) -> Kernel:
     member, contexts = needs.claim.member, needs.stage.contexts
     assert member.spec
     # Where code needs approval, a module that the agent wrote must not come in with an approved `import`.
@@ -78,7 +72,7 @@ def _wants_frame(contract: Contract) -> bool:
     return contract.stored is not None and contract.schema is None
 
 
-async def _keep_result(needs: "Needs", output: "Output", record: dict[str, Any]) -> list[str]:
+async def _keep_result(needs: Needs, output: Output, record: dict[str, Any]) -> list[str]:
     """Put a changed result variable in the call's record, where it outlasts the kernel, and say so."""
     contract, most = needs.stage.outfit.contract(needs.claim), needs.stage.channel.store.settings.max_result_chars
     stored = output.result
@@ -93,7 +87,7 @@ async def _keep_result(needs: "Needs", output: "Output", record: dict[str, Any])
     return [f"[`{RESULT}` is saved: {len(frame):,} rows. To make that table your answer, {_HOW_TO_REPORT}.]"]
 
 
-def briefing(needs: "Needs") -> str:
+def briefing(needs: Needs) -> str:
     """What a task's opening says about the kernel: nothing, unless the prompt alone cannot do the job."""
     claim, spec = needs.claim, needs.claim.member.spec
     assert spec

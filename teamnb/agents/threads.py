@@ -9,9 +9,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
-
-R = TypeVar("R")
+from typing import Any
 
 _IDLE_SECONDS = 30
 
@@ -52,7 +50,7 @@ class _Pool:
                 if self._take_idle():
                     return
 
-    def _do(self, function: Callable[[], Any], future: "asyncio.Future[Any]") -> None:
+    def _do(self, function: Callable[[], Any], future: asyncio.Future[Any]) -> None:
         outcome: tuple[Any, BaseException | None] = (None, None)
         try:
             if not future.cancelled():
@@ -64,7 +62,7 @@ class _Pool:
             future.get_loop().call_soon_threadsafe(_resolve, future, outcome)
 
 
-def _resolve(future: "asyncio.Future[Any]", outcome: object) -> None:
+def _resolve(future: asyncio.Future[Any], outcome: object) -> None:
     if not future.done():
         future.set_result(outcome)
 
@@ -93,7 +91,7 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     return await result if inspect.isawaitable(result) else result
 
 
-def complete(coroutine: Coroutine[Any, Any, R]) -> R:
+def complete[R](coroutine: Coroutine[Any, Any, R]) -> R:
     """Run a coroutine to its end from plain code, whether or not this thread has a running loop."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, coroutine).result()

@@ -13,6 +13,7 @@ from teamnb.operations import teams, tools
 from teamnb.operations.contexts import Situation
 from teamnb.operations.guide import guide_was_read
 from teamnb.operations.toolcalls import Gate
+lazy from teamnb.agents import servers, workspace
 
 
 def task_report(
@@ -37,8 +38,6 @@ def built_in_name(name: str) -> str:
 
 
 def server_identity(server: Any) -> str:
-    from teamnb.agents import servers
-
     return servers.identity(server)
 
 
@@ -61,8 +60,6 @@ async def for_run(needs: Needs, result_schema: dict[str, Any] | None) -> dict[st
     code = needs.stage.outfit.code(claim.member)
     found = dict(code.offers)
     if code.servers:
-        from teamnb.agents import servers
-
         found = await servers.offers_of(needs, code.servers) | found
     for name in (*_usual(needs), *spec.tools):
         if name in BUILT_IN and name not in found:
@@ -92,8 +89,6 @@ def _usual(needs: Needs) -> list[str]:
 
 def _built_in(name: str, needs: Needs) -> Offer:
     if name in WORKSPACE:
-        from teamnb.agents import workspace
-
         return workspace.offer(name, needs)
     if name == "question_ask":
         return offers.from_signature(question_ask)

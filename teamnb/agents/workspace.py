@@ -5,17 +5,16 @@ import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from teamnb.agents import threads
 from teamnb.domain.errors import InvalidError, NotAllowedError
 from teamnb.domain.records import AgentSpec, MemberRow
 from teamnb.operations.toolcalls import Gate
 from teamnb.store.home import write_atomically
-
-if TYPE_CHECKING:
-    from teamnb.agents.offers import Offer
-    from teamnb.agents.toolbox import Needs
+lazy from teamnb.agents import offers, python
+lazy from teamnb.agents.offers import Offer
+lazy from teamnb.agents.toolbox import Needs
 
 _ALLOWED = {
     "read": {"read_file"},
@@ -97,20 +96,16 @@ def safe_name(name: str) -> str:
     return (f"{stem[:50]}{dot}{suffix[:10]}" if stem else suffix[:50]) or "file"
 
 
-def declared(name: str) -> "Offer":
+def declared(name: str) -> Offer:
     """A workspace tool's name, description and parameters."""
-    from teamnb.agents import offers, python
-
     return offers.from_signature(python.run_python if name == "run_python" else getattr(_Files, name))
 
 
-def offer(name: str, needs: "Needs") -> "Offer":
+def offer(name: str, needs: Needs) -> Offer:
     member = needs.claim.member
     assert member.spec
     ask = None if name in _ALLOWED[member.spec.permission] else "approval"
     if name == "run_python":
-        from teamnb.agents import python
-
         return replace(declared(name), invoke=partial(python.invoke, needs), gate=Gate(ask))
     files = _Files(needs.stage.channel.store.home, member, needs.limit)
 

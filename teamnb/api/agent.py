@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
 
 from teamnb.api.seat import Seat
 from teamnb.api.showing import never_failing
@@ -11,9 +10,8 @@ from teamnb.domain.errors import SetupError
 from teamnb.domain.records import AgentSpec
 from teamnb.operations import agents, members, replaying, teams
 from teamnb.operations.channel import Channel
-
-if TYPE_CHECKING:
-    from teamnb.api.room import Room
+lazy from teamnb.agents import workspace
+lazy from teamnb.api.room import Room
 
 
 def _described(spec: AgentSpec | None) -> str:
@@ -25,7 +23,7 @@ def _described(spec: AgentSpec | None) -> str:
 class Agent:
     """An agent that lasts, and can be in several rooms, with a separate context in each."""
 
-    def __init__(self, channel: Channel, name: str, open_chat: Callable[[str], "Room"]) -> None:
+    def __init__(self, channel: Channel, name: str, open_chat: Callable[[str], Room]) -> None:
         self._channel, self.name, self._open_chat = channel, name, open_chat
 
     def _spec(self) -> AgentSpec:
@@ -55,12 +53,10 @@ class Agent:
     @property
     def workspace(self) -> Path:
         """Its folder, created if need be."""
-        from teamnb.agents import workspace
-
         row = self._channel.call(agents.agent_read, self.name)
         return workspace.folder_for(self._channel.store.home, row.id, row.spec)
 
-    def chat(self) -> "Room":
+    def chat(self) -> Room:
         """Its one-to-one room."""
         self._require_model()
         return self._open_chat(self.name)
@@ -100,8 +96,6 @@ class Member:
     @property
     def workspace(self) -> Path:
         """Its folder, created if need be."""
-        from teamnb.agents import workspace
-
         channel = self._seat.channel
         return workspace.folder_of(channel.store.home, channel.call(members.member_read, self.id))
 
@@ -111,4 +105,4 @@ class Member:
         return f"<Member {row.name}: {row.role}, {_described(row.spec)}>"
 
 
-Named: TypeAlias = str | Agent | Member
+type Named = str | Agent | Member

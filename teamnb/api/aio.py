@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from teamnb.agents import threads
 from teamnb.api.agent import Named
@@ -13,16 +13,13 @@ from teamnb.api.room import Room
 from teamnb.api.room.control import Awaited
 from teamnb.operations.following import Sync
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-def _awaitable(
+def _awaitable[**P, R](
     method: Callable[Concatenate[Room, P], R],
-) -> Callable[Concatenate["AsyncRoom", P], Coroutine[Any, Any, R]]:
+) -> Callable[Concatenate[AsyncRoom, P], Coroutine[Any, Any, R]]:
     # These take one short transaction each, so a thread would cost more than it saves.
     @functools.wraps(method)
-    async def call(self: "AsyncRoom", /, *args: P.args, **kwargs: P.kwargs) -> R:
+    async def call(self: AsyncRoom, /, *args: P.args, **kwargs: P.kwargs) -> R:
         # By name, since a replay's room has methods of its own.
         result: R = getattr(self._room, method.__name__)(*args, **kwargs)
         return result
@@ -95,7 +92,7 @@ class AsyncRoom:
         """As `room.compact`."""
         return await self._room._compaction(member, timeout).arrive()
 
-    async def export(self, path: "str | os.PathLike[str]") -> Path:
+    async def export(self, path: str | os.PathLike[str]) -> Path:
         """As `room.export`."""
         return Path(await threads.in_thread(lambda: self._room.export(path)))
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
+
+lazy import pandas
 
 from teamnb.agents.contracts import Contract
 from teamnb.api.arguments import text_of
@@ -16,17 +18,13 @@ from teamnb.api.waiting import Waiter
 from teamnb.domain.errors import InvalidError
 from teamnb.operations import batches
 from teamnb.operations.assigning import Assigned
-
-if TYPE_CHECKING:
-    import pandas
-
-T = TypeVar("T")
+lazy from teamnb.frames.outputs import joined
 
 # Rows to a transaction: enough to spread the commit, and few enough that runs are not kept waiting to write.
 CHUNK = 500
 
 
-def chunks(items: Sequence[T], size: int = CHUNK) -> Iterator[list[T]]:
+def chunks[T](items: Sequence[T], size: int = CHUNK) -> Iterator[list[T]]:
     return (list(items[start : start + size]) for start in range(0, len(items), size))
 
 
@@ -73,14 +71,14 @@ class Batch:
     """
 
     def __init__(
-        self, seat: Seat, table: "pandas.DataFrame", assigned: list[Assigned], output: Any, contract: Contract
+        self, seat: Seat, table: pandas.DataFrame, assigned: list[Assigned], output: Any, contract: Contract
     ) -> None:
         self._seat, self._table, self._output, self._contract = seat, table, output, contract
         self._awaited = [each.id for each in assigned]
         self._reused = bytes(each.reused for each in assigned)
         self.reused = sum(self._reused)
 
-    def frame(self, *, wait: bool = True, timeout: float | None = None) -> "pandas.DataFrame":
+    def frame(self, *, wait: bool = True, timeout: float | None = None) -> pandas.DataFrame:
         """The input with its results: every row, in the same order and with the same index.
 
         The input's columns come first, then `result` or one column for each field of `output=`, then `state`,
@@ -91,8 +89,6 @@ class Batch:
             wait: With False, show the rows as they stand.
             timeout: The most seconds to wait. The work goes on after it.
         """
-        from teamnb.frames.outputs import joined
-
         outcome = self.wait(timeout) if wait else None
         statuses = self._seat.channel.call(batches.batch_rows, self._awaited)
         short = sum(each.state != "completed" for each in statuses)
@@ -125,7 +121,7 @@ class Batch:
         cost = paying * spent.cost / spent.with_cost if spent.with_cost else None
         return Estimate(total, spent.done, tokens, cost, spent.cost if spent.with_cost else None)
 
-    def retry(self, advice: str | None = None) -> "Batch":
+    def retry(self, advice: str | None = None) -> Batch:
         """Try again the rows that failed, need help or were cancelled. A model is told `advice`."""
         advice = None if advice is None else text_of(advice, "The advice")
         for ids in chunks(self._awaited):

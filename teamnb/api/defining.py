@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
 from teamnb.agents import code as agent_code
@@ -16,6 +15,7 @@ from teamnb.domain import names
 from teamnb.domain.errors import InvalidError, NotFoundError, SetupError
 from teamnb.domain.records import AgentSpec, ModelSpec
 from teamnb.operations import agents
+lazy from teamnb.agents.toolbox import BUILT_IN
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
@@ -109,8 +109,6 @@ def _denied(given: Any, code: Code) -> tuple[str, ...]:
     denied = tuple(text_of(each, "A name in denied_tools") for each in several(given))
     # A misspelt name would leave the tool on offer. An MCP server's tools are not known until it starts.
     if denied and not code.servers:
-        from teamnb.agents.toolbox import BUILT_IN
-
         for name in denied:
             names.one_of(name, (*code.names, *BUILT_IN), "tool")
     return denied

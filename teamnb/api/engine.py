@@ -17,7 +17,7 @@ from teamnb.operations import rooms
 from teamnb.operations.channel import Channel
 from teamnb.runtime.controller import Controller
 
-_open: list["Engine"] = []
+_open: list[Engine] = []
 
 
 @dataclass
@@ -32,7 +32,7 @@ class HandedOut:
 class Engine:
     controller_type = Controller
 
-    def __init__(self, channel: Channel, room_for: Callable[["Engine", Channel], Any], hub: Any) -> None:
+    def __init__(self, channel: Channel, room_for: Callable[[Engine, Channel], Any], hub: Any) -> None:
         secrets.remember_environment(os.environ)
         self.channel, self.store, self.hub = channel, channel.store, hub
         self.outfit = Outfit(self.store.holder)

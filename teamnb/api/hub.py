@@ -23,14 +23,16 @@ from teamnb.domain.settings import Settings, load_settings
 from teamnb.operations import agents, invitations, rooms
 from teamnb.operations.channel import Channel, LocalChannel
 from teamnb.store.database import Store
+lazy from teamnb import board
+lazy from teamnb.board import Board
+lazy from teamnb.cluster.executor import OnCluster
+lazy from teamnb.frames import HubFrames
+lazy from teamnb.network import client, memberships
+lazy from teamnb.network.dialing import Credentials
+lazy from teamnb.network.server import Server
 
 if TYPE_CHECKING:
     from distributed import Client
-
-    from teamnb.board import Board
-    from teamnb.frames import HubFrames
-    from teamnb.network.dialing import Credentials
-    from teamnb.network.server import Server
 
 Home = str | os.PathLike[str] | None
 
@@ -62,8 +64,6 @@ class Hub:
     def _use(self, cluster: "Client") -> None:
         try:
             require_extra("dask", "cluster=", "distributed", "websockets", "cryptography")
-            from teamnb.cluster.executor import OnCluster
-
             self._engine.controller.executor = OnCluster(self._engine, cluster)
         except BaseException:
             self.close()
@@ -168,17 +168,13 @@ class Hub:
         return [self._agent(row.name) for row in self._call(agents.agent_rows)]
 
     @property
-    def frames(self) -> "HubFrames":
+    def frames(self) -> HubFrames:
         """The frames of every room together, with a `room` column."""
-        from teamnb.frames import HubFrames
-
         return HubFrames(self._engine.channel)
 
     @shown_if_dropped
-    def board(self) -> "Board":
+    def board(self) -> Board:
         """Every room and agent, with unread counts. Open a room from it, or start one."""
-        from teamnb import board
-
         return board.of_hub(self)
 
     def serve(self, host: str = "127.0.0.1", port: int = 0) -> "Server":
@@ -188,8 +184,6 @@ class Hub:
             host: The address to listen on. `"0.0.0.0"` is every interface.
             port: With 0, the port that it had last time, or else a free one.
         """
-        from teamnb.network.server import Server
-
         if self._server and not self._server.closed:
             if self._server.listens_on(host, port):
                 return self._server
@@ -200,7 +194,7 @@ class Hub:
         self._engine.controller.keeper.activate_all([])
         return self._server
 
-    def join(self, letter: "str | Invitation", *, name: str, address: str | None = None) -> Room:
+    def join(self, letter: str | Invitation, *, name: str, address: str | None = None) -> Room:
         """Ask to join a room. You are `pending`, and can do nothing, until its owner admits you.
 
         The membership is remembered in this home folder, so the same call later gives the same room.
@@ -214,13 +208,9 @@ class Hub:
         name = names.clean(name, "member")
         if read.host is None:
             return self._room_of(self._call(invitations.invitation_accept, read.secret, name))
-        from teamnb.network import memberships
-
         return self._room_elsewhere(memberships.enrol(self.home, read, name, address))
 
-    def _room_elsewhere(self, credentials: "Credentials") -> Room:
-        from teamnb.network import client
-
+    def _room_elsewhere(self, credentials: Credentials) -> Room:
         assert credentials.identity
         engine = self._joined.get(credentials.identity)
         if engine is None or not client.is_usable(engine.store, credentials):

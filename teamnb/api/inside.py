@@ -1,17 +1,14 @@
 """What is behind a handle, for faces. It is kept off the handles, where a user would find it with Tab."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from teamnb.api.engine import Engine
-    from teamnb.api.hub import Hub
-    from teamnb.api.room import Room
-    from teamnb.api.seat import Seat
+lazy from teamnb.api.engine import Engine
+lazy from teamnb.api.hub import Hub
+lazy from teamnb.api.room import Room
+lazy from teamnb.api.seat import Seat
 
 
-def seat_of(room: "Room") -> "Seat":
+def seat_of(room: Room) -> Seat:
     return room._seat
 
 
-def engine_of(hub: "Hub") -> "Engine":
+def engine_of(hub: Hub) -> Engine:
     return hub._engine

@@ -1,16 +1,13 @@
 """Finding a room that exists, here or elsewhere, for commands that must create nothing."""
 
-from typing import TYPE_CHECKING
-
 from teamnb.api.hub import Home, Hub, resolve_home
 from teamnb.api.room import Room
 from teamnb.domain import names
 from teamnb.domain.errors import InvalidError, NotFoundError
 from teamnb.operations import membership
 from teamnb.store.home import DATABASE
-
-if TYPE_CHECKING:
-    from teamnb.network.dialing import Credentials
+lazy from teamnb.network import memberships
+lazy from teamnb.network.dialing import Credentials
 
 
 def passive_hub(home: Home, create: bool = False) -> Hub:
@@ -23,11 +20,9 @@ def passive_hub(home: Home, create: bool = False) -> Hub:
     return hub
 
 
-def _elsewhere(hub: Hub) -> list[tuple[str, str, "Credentials"]]:
+def _elsewhere(hub: Hub) -> list[tuple[str, str, Credentials]]:
     if not (hub.home / "joined").exists():
         return []
-    from teamnb.network import memberships
-
     return memberships.remembered(hub.home)
 
 

@@ -48,7 +48,7 @@ class Message:
     def _awaited(self) -> list[int]:
         return [each.id for each in self.deliveries if each.id]
 
-    def replies(self, timeout: float | None = None) -> list["Message"]:
+    def replies(self, timeout: float | None = None) -> list[Message]:
         """Wait for the members it was queued for, and return their replies. If any is missing, it says why."""
         outcome = Waiter(self._seat, self._awaited, timeout).block()
         if not outcome and not self._seat.channel.actor.run:

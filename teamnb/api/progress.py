@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+lazy from tqdm.auto import tqdm
+
 from teamnb.api.notices import is_watched
 from teamnb.api.seat import Seat
 from teamnb.operations import standing
@@ -28,8 +30,6 @@ class Progress:
         if self._done_before is None:
             self._done_before = total - left if self._ids is None else 0
         if self._bar is None and time.monotonic() > self._shows_at:
-            from tqdm.auto import tqdm
-
             self._bar = tqdm(desc=self._seat.name, unit="task", leave=False, total=total - self._done_before)
         if self._bar is not None:
             self._bar.total, self._bar.n = total - self._done_before, total - left - self._done_before

@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from teamnb.api.agent import Agent, Member
@@ -14,20 +14,16 @@ from teamnb.api.seat import Seat
 from teamnb.domain import names, replays
 from teamnb.domain.errors import InvalidError
 from teamnb.operations import members, replaying
-
-if TYPE_CHECKING:
-    from teamnb.agents.replay.playing import Player
+lazy from teamnb.agents.replay.playing import Player
+lazy from teamnb.exports.recordings import recording_in
 
 # With this in place of an address no key is looked for and no model fetched. The store never lets it be called.
 _NOWHERE = "http://replay.invalid"
-_players: WeakKeyDictionary[Engine, dict[str, "Player"]] = WeakKeyDictionary()
+_players: WeakKeyDictionary[Engine, dict[str, Player]] = WeakKeyDictionary()
 
 
 def open_replay(engine: Engine, name: str, file: str | os.PathLike[str], pace: object, afresh: bool) -> str:
     """Hold a recording in this process, and return the name of the room that replays it."""
-    from teamnb.agents.replay.playing import Player
-    from teamnb.exports import recording_in
-
     if not isinstance(pace, Real) or not 0 <= float(pace) < math.inf:
         raise InvalidError(f"pace={pace!r}: give True for the recorded pace, or a multiple of it such as 4.")
     recording = recording_in(file)
@@ -38,7 +34,7 @@ def open_replay(engine: Engine, name: str, file: str | os.PathLike[str], pace: o
     return engine.channel.call(replaying.replay_open, name, recording.digest, afresh)
 
 
-def _hold(engine: Engine, player: "Player", model: str) -> None:
+def _hold(engine: Engine, player: Player, model: str) -> None:
     if replays.model(model, player.recording.digest) not in engine.store.holder.models:
         with engine.outfit.using(player.connection(model)):
             engine.controller.keeper.changed()
@@ -54,7 +50,7 @@ class _Replaying(Room):
     __doc__ = Room.__doc__
 
     @property
-    def _player(self) -> "Player":
+    def _player(self) -> Player:
         return _players[self._seat.engine][self._call(replaying.replay_digest) or ""]
 
     def _stand_in(self, model: Any) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Seat:
     def execution(self) -> Execution:
         return self._own_execution or self.engine.executions.current
 
-    def shares_room_with(self, other: "Seat") -> bool:
+    def shares_room_with(self, other: Seat) -> bool:
         """Ids repeat from hub to hub. Which hub is at the far end of a connection cannot be told from here."""
         here, there = self.engine.store, other.engine.store
         return self.id == other.id and (here.path == there.path or here.remote or there.remote)

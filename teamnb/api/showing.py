@@ -4,33 +4,30 @@ import dis
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, cast
+
+lazy from IPython.display import display
 
 from teamnb.api.notices import ipython
 from teamnb.domain.errors import TeamError
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-def shown_if_dropped(method: Callable[P, R]) -> Callable[P, R]:
+def shown_if_dropped[F: Callable[..., Any]](method: F) -> F:
     """Display what a call returns when the call is a statement of its own.
 
     A notebook does that only for a cell's last line, and a board is most wanted on the line before a wait.
     """
 
     @functools.wraps(method)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+    def call(*args: Any, **kwargs: Any) -> Any:
         result, caller = method(*args, **kwargs), sys._getframe(1)
         if hasattr(ipython(), "kernel"):
             following = (each for each in dis.get_instructions(caller.f_code) if each.offset > caller.f_lasti)
             if next(following).opname == "POP_TOP":
-                from IPython.display import display
-
                 display(result)  # type: ignore[no-untyped-call]
         return result
 
-    return call
+    return cast(F, call)
 
 
 def never_failing(describe: Callable[[Any], str]) -> Callable[[Any], str]:

@@ -1,6 +1,8 @@
 """A handle on one task."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pandas
 
 from teamnb.agents.contracts import NO_CONTRACT, Contract
 from teamnb.api.arguments import name_of
@@ -14,11 +16,8 @@ from teamnb.domain.previews import excerpt, preview
 from teamnb.domain.states import OPEN, TaskState
 from teamnb.operations import assigning, tasks
 from teamnb.operations.tasks import TaskStatus
-
-if TYPE_CHECKING:
-    import pandas
-
-    from teamnb.api.agent import Named
+lazy from teamnb.api.agent import Named
+lazy from teamnb.frames import story
 
 
 class Task:
@@ -85,20 +84,20 @@ class Task:
         """Cancel it, and its run if it has one. Its dependants stay waiting."""
         self._seat.channel.call(tasks.task_cancel, self.id)
 
-    def retry(self, advice: str | None = None) -> "Task":
+    def retry(self, advice: str | None = None) -> Task:
         """Try it again with fresh attempts. A model goes on from where it stopped, and is told `advice`."""
         return self._again(None, advice)
 
-    def reassign(self, to: "Named") -> "Task":
+    def reassign(self, to: Named) -> Task:
         """Give it to another member, with fresh attempts."""
         return self._again(name_of(to, "to"), None)
 
-    def _again(self, to: str | None, advice: str | None) -> "Task":
+    def _again(self, to: str | None, advice: str | None) -> Task:
         self._seat.channel.call(tasks.task_retry, self.id, to, advice)
         self._seat.gave([self.id])
         return self
 
-    def rerun(self) -> "Task":
+    def rerun(self) -> Task:
         """Run it afresh. This handle, and the cell that assigned it, then stand for the new task."""
         outfit, has_code = self._seat.engine.outfit, self._contract is not NO_CONTRACT
         with outfit.assigning:
@@ -109,10 +108,8 @@ class Task:
         self._seat.gave([self.id])
         return self
 
-    def story(self) -> "pandas.DataFrame":
+    def story(self) -> pandas.DataFrame:
         """Everything that happened to it, in order, each event with its cause."""
-        from teamnb.frames import story
-
         return story(self._seat.channel, self.id)
 
     def __eq__(self, other: object) -> bool:

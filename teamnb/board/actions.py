@@ -1,20 +1,18 @@
 """What a click does. Each names its target, since it may arrive long after it was made. The room decides the rest."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from teamnb.api.editing import edit_member
 from teamnb.api.inside import seat_of
 from teamnb.domain import names
 from teamnb.domain.errors import ConflictError
 from teamnb.operations import messages
-
-if TYPE_CHECKING:
-    from teamnb.api.hub import Hub
-    from teamnb.api.room import Room
+lazy from teamnb.api.hub import Hub
+lazy from teamnb.api.room import Room
 
 
-def _say(room: "Room", text: str, files: Sequence[tuple[str, bytes]] = ()) -> list[str]:
+def _say(room: Room, text: str, files: Sequence[tuple[str, bytes]] = ()) -> list[str]:
     """Returns why nobody will answer, if so."""
     deliveries = room.say(text, attach=files).deliveries
     return [] if any(each.id for each in deliveries) else [each.reason for each in deliveries if each.reason]
@@ -26,7 +24,7 @@ def _refuse_taken(name: str, taken: list[str], what: str) -> None:
         raise ConflictError(f"There is already {what} named {name!r}. Choose another name.")
 
 
-def _add_member(room: "Room", name: str, instructions: str, **choices: Any) -> None:
+def _add_member(room: Room, name: str, instructions: str, **choices: Any) -> None:
     _refuse_taken(name, [member.name for member in room.members()], "a member")
     given = {each: choices[each] for each in ("model", "base_url", "role", "permission", "leader") if choices.get(each)}
     room.add(name, instructions, **given)
@@ -51,13 +49,13 @@ ROOM_ACTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _add_agent(hub: "Hub", name: str, instructions: str, **choices: Any) -> None:
+def _add_agent(hub: Hub, name: str, instructions: str, **choices: Any) -> None:
     _refuse_taken(name, [agent.name for agent in hub.agents()], "an agent")
     given = {each: choices[each] for each in ("model", "base_url", "permission") if choices.get(each)}
     hub.agent(name, instructions, **given)
 
 
-def _add_room(hub: "Hub", name: str, goal: str, agents: list[str]) -> int:
+def _add_room(hub: Hub, name: str, goal: str, agents: list[str]) -> int:
     _refuse_taken(name, [room.name for room in hub.rooms()], "a room")
     chosen = [hub.agent(each) for each in agents]
     room = hub.room(name, goal=goal or None)

@@ -5,13 +5,11 @@ import json
 import re
 from collections.abc import Callable
 from html import escape
-from typing import Any, ParamSpec
+from typing import Any
 
 from teamnb.board import markdown
 from teamnb.domain import previews, values
 from teamnb.domain.tags import TAG
-
-P = ParamSpec("P")
 
 _ROWS, _COLUMNS, _CELL = 20, 20, 200
 _PARTS = 8
@@ -20,7 +18,7 @@ _TABLE = re.compile(rf'"{re.escape(TAG)}":"(frame|series|bytes)"')
 _PICTURES = {"iVBORw0KGgo": "png", "/9j/": "jpeg", "R0lGOD": "gif"}
 
 
-def _never_failing(render: Callable[P, str]) -> Callable[P, str]:
+def _never_failing[**P](render: Callable[P, str]) -> Callable[P, str]:
     """One value that cannot be read must not take the whole board with it."""
 
     @functools.wraps(render)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from teamnb.api.inside import seat_of
 from teamnb.board import lines
@@ -14,9 +14,7 @@ from teamnb.domain.records import plain
 from teamnb.domain.states import PRESENT, TOOL_FINISHED
 from teamnb.operations import feed, feed_chat, feed_members, feed_tasks, membership, rooms
 from teamnb.operations.requests import RequestRow
-
-if TYPE_CHECKING:
-    from teamnb.api.room import Room
+lazy from teamnb.api.room import Room
 
 # What each view needs besides the room's outline and its members.
 PARTS = {
@@ -34,7 +32,7 @@ _WAIT_FOR_EACH_EVENT, _LONGEST_WAIT = 0.0005, 0.3
 class RoomFollower:
     """Not safe to share between threads: its session locks it."""
 
-    def __init__(self, room: "Room", part: str) -> None:
+    def __init__(self, room: Room, part: str) -> None:
         self.room, self._seat = room, seat_of(room)
         self.id, self.reader, self.call = self._seat.id, self._seat.channel.actor, self._seat.channel.glance
         self.cards, self._needs = CARDS, PARTS[part]

@@ -2,12 +2,10 @@
 
 import threading
 import time
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from teamnb.api.engine import Engine
-    from teamnb.board.widget import Board
-    from teamnb.domain.records import Actor
+lazy from teamnb.api.engine import Engine
+lazy from teamnb.board.widget import Board
+lazy from teamnb.domain.records import Actor
 
 TICK = 0.04
 # After this long with nothing to send, it looks less often. A write in this process still wakes it at once.
@@ -17,11 +15,11 @@ _MOST_UNSEEN = 12
 # A hub across the network says when it changes, so it is seldom asked.
 _REMOTE_POLL = 5.0
 
-_awake: dict["Engine", list["Board"]] = {}
+_awake: dict[Engine, list[Board]] = {}
 _lock = threading.RLock()
 
 
-def wake(board: "Board") -> None:
+def wake(board: Board) -> None:
     engine = board._session.engine
     with _lock:
         if engine not in _awake:
@@ -35,7 +33,7 @@ def wake(board: "Board") -> None:
         note_watched(engine)
 
 
-def rest(board: "Board") -> None:
+def rest(board: Board) -> None:
     engine = board._session.engine
     with _lock:
         if board in _awake.get(engine, ()):
@@ -43,18 +41,18 @@ def rest(board: "Board") -> None:
         note_watched(engine)
 
 
-def awake() -> list["Board"]:
+def awake() -> list[Board]:
     with _lock:
         return [board for boards in _awake.values() for board in boards]
 
 
-def note_watched(engine: "Engine") -> None:
+def note_watched(engine: Engine) -> None:
     """Tell a hub which of its rooms are on a board, so that a wait on them shows no progress bar."""
     with _lock:
         engine.watched = {each.id for board in _awake.get(engine, ()) if (each := board._session.follower)}
 
 
-def _run(engine: "Engine") -> None:
+def _run(engine: Engine) -> None:
     store, news = engine.store, threading.Event()
     latest: dict[Actor | None, int] = {}
     asked = active = 0.0
@@ -80,6 +78,6 @@ def _run(engine: "Engine") -> None:
     store.listeners.remove(listener)
 
 
-def _still_awake(engine: "Engine") -> list["Board"]:
+def _still_awake(engine: Engine) -> list[Board]:
     with _lock:
         return list(_awake[engine] or _awake.pop(engine))

@@ -9,8 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
+lazy from IPython.display import display, update_display
+
 from teamnb.api.notices import ipython
 from teamnb.domain.errors import TeamError
+lazy from teamnb.board import pump
 
 _SETTLED = 1.5
 # Reopened with a new kernel, the widget's output is only "model not found", and the copy takes its place.
@@ -32,8 +35,6 @@ class SavedCopy:
         self._latest, self._since = 0, 0.0
 
     def show(self, html: str, latest: int) -> None:
-        from IPython.display import display
-
         _refresh_after_each_cell()
         display(self._output(html), raw=True, display_id=self._token)  # type: ignore[no-untyped-call]
         self._shows = latest
@@ -46,8 +47,6 @@ class SavedCopy:
 
     def refresh(self, latest: int) -> None:
         if self._shows not in (None, latest):
-            from IPython.display import update_display
-
             self._shows = latest
             update_display(self._output(self._render()), raw=True, display_id=self._token)  # type: ignore[no-untyped-call]
 
@@ -58,7 +57,6 @@ class SavedCopy:
 @cache
 def _refresh_after_each_cell() -> None:
     """nbconvert and papermill take only the updates that come while a cell runs."""
-    from teamnb.board import pump
 
     def refresh(_: object) -> None:
         for board in pump.awake():

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from teamnb.api.inside import engine_of, seat_of
 from teamnb.board.actions import HUB_ACTIONS, ROOM_ACTIONS
@@ -15,10 +15,8 @@ from teamnb.domain import secrets
 from teamnb.domain.errors import InvalidError, NotAllowedError, NotFoundError, TeamError
 from teamnb.domain.records import Actor, plain
 from teamnb.operations import feed_hub
-
-if TYPE_CHECKING:
-    from teamnb.api.hub import Hub
-    from teamnb.api.room import Room
+lazy from teamnb.api.hub import Hub
+lazy from teamnb.api.room import Room
 
 HEARTBEAT = 2.0
 
@@ -29,7 +27,7 @@ class Session:
     Every message has a number, so that the front end can tell when it has missed one.
     """
 
-    def __init__(self, hub: "Hub | None", room: "Room | None", part: str, read_only: bool = False) -> None:
+    def __init__(self, hub: Hub | None, room: Room | None, part: str, read_only: bool = False) -> None:
         assert hub or room
         self._hub, self._part = hub, part
         self._read_only = read_only or (room is not None and getattr(seat_of(room).channel, "read_only", False))
@@ -156,7 +154,7 @@ class Session:
         with self.lock:
             self.follower, self._stale = follower, True
 
-    def _room(self, id: int | None) -> "Room":
+    def _room(self, id: int | None) -> Room:
         if (follower := self.follower) and follower.id == id:
             return follower.room
         for room in self._hub.rooms() if self._hub else ():

@@ -14,7 +14,7 @@ _TASKS, _LINES, _EVENTS, _ROOMS = 20, 8, 20, 50
 _LEFT = 'style="text-align:left"'
 
 
-def snapshot(picture: Json) -> str:
+def html_of(picture: Json) -> str:
     """Render what `Session.picture` gives. It has no script, and loads nothing."""
     moment = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(picture["now"]))
     sections = picture["sections"]

@@ -7,12 +7,13 @@ from typing import Any
 
 import anywidget
 import traitlets
+lazy from IPython.display import display
 
 from teamnb.board import assets, pump
 from teamnb.board.lines import Json
 from teamnb.board.saving import SavedCopy, in_kernel
 from teamnb.board.session import Session
-from teamnb.board.snapshot import snapshot
+from teamnb.board.snapshot import html_of
 from teamnb.board.uploads import Uploads
 from teamnb.domain import secrets
 from teamnb.domain.errors import NetworkError
@@ -111,11 +112,9 @@ class Board(anywidget.AnyWidget):
         self.send(answer | {"ask": message["ask"]})
 
     def _snapshot(self) -> str:
-        return snapshot(self._session.look())
+        return html_of(self._session.look())
 
     def _ipython_display_(self) -> None:
-        from IPython.display import display
-
         if not in_kernel():
             display({"text/plain": repr(self)}, raw=True)  # type: ignore[no-untyped-call]
             return
@@ -126,7 +125,7 @@ class Board(anywidget.AnyWidget):
         pump.wake(self)
         data, metadata = super()._repr_mimebundle_() or ({}, {})
         display(data | {"text/html": "<span></span>"}, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
-        self._copy.show(snapshot(self._picture), self._picture["latest"])
+        self._copy.show(html_of(self._picture), self._picture["latest"])
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[Json, Json]:
         data, metadata = super()._repr_mimebundle_() or ({}, {})

@@ -29,9 +29,9 @@ class Handout:
     claim: Claim
     parcels: dict[str, Parcel]
     secret: str = field(default_factory=lambda: os.urandom(16).hex())
-    desk: "Desk | None" = None
+    desk: Desk | None = None
     started: asyncio.Event = field(default_factory=asyncio.Event)
-    ending: "asyncio.Future[Ending | None]" = field(default_factory=asyncio.Future)
+    ending: asyncio.Future[Ending | None] = field(default_factory=asyncio.Future)
     waits: dict[int, ExitStack] = field(default_factory=dict)
 
 
@@ -43,7 +43,7 @@ class Office:
     packer: Packer
     handouts: dict[int, Handout] = field(default_factory=dict)
     # By the digest of the key that each worker made.
-    desks: dict[str, "Desk"] = field(default_factory=dict)
+    desks: dict[str, Desk] = field(default_factory=dict)
 
     def waiting(self, run: int, secret: str) -> Handout | None:
         handout = self.handouts.get(run)

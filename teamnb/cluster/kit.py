@@ -4,7 +4,7 @@ import copy
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar, cast
+from typing import Any, Concatenate, NoReturn, Self, cast
 
 from teamnb.agents import connections
 from teamnb.agents.code import Code
@@ -25,9 +25,6 @@ from teamnb.operations.channel import Channel
 from teamnb.runtime.controller import Controller
 from teamnb.runtime.executor import Executor
 from teamnb.store.transaction import Tx
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _wait_numbers = itertools.count()
 
@@ -104,7 +101,7 @@ class _ReadingClasses(RemoteChannel):
     def acting_as(self, actor: Any) -> Self:
         return super().acting_as(actor).using(self._shelf)
 
-    def call(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def call[**P, R](self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         answer = super().call(function, *args, **kwargs)
         if isinstance(stored := getattr(answer, "result", None), str):
             self._shelf.load_classes(self.actor.run or 0, stored)

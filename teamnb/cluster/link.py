@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from teamnb.cluster.desk import Desk
 from teamnb.cluster.protocol import Ticket
@@ -14,9 +14,6 @@ from teamnb.network.dialing import Credentials, knock_on
 from teamnb.operations import wire
 from teamnb.operations.declare import Access, Operation
 from teamnb.store.home import write_atomically
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 def enrol(ticket: Ticket, worker: str, folder: Path) -> Credentials | None:
@@ -50,7 +47,7 @@ class WorkerLink(Link):
         """Every call here is for a run, so it outwaits an outage."""
         return super()._await(pending, writes, patient=True)
 
-    def ask(self, verb: Callable[Concatenate[Desk, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def ask[**P, R](self, verb: Callable[Concatenate[Desk, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call a method of this worker's desk."""
         form, declared = wire.form_of(verb), Operation(verb, Access.RUN, True, True, False)
         answer: R = form.read_result(

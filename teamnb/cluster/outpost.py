@@ -30,7 +30,7 @@ from teamnb.store.transaction import Tx
 _STREAM_SECONDS = 0.05
 _WATCH_SECONDS = 0.25
 
-_outposts: dict[str, "Outpost"] = {}
+_outposts: dict[str, Outpost] = {}
 _opening = threading.Lock()
 
 

@@ -4,13 +4,14 @@ import hashlib
 import inspect
 import io
 import linecache
+import operator
 import os
 import pickle
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, LazyImportType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -18,6 +19,7 @@ import cloudpickle
 from teamnb.domain import classes, secrets
 from teamnb.domain.bytecode import is_users, read
 from teamnb.domain.errors import InvalidError, SetupError
+from teamnb.domain.signatures import signature_of
 
 # cloudpickle's list of the modules to send whole is one for the process.
 _packing = threading.Lock()
@@ -49,6 +51,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             return _with_source, (*self.dispatch_table[CodeType](value), value.co_filename, _lines_of(value))
+        if isinstance(value, LazyImportType):
+            return operator.getitem, ((value.resolve(),), 0)
         if not isinstance(value, type | FunctionType | ModuleType):
             return NotImplemented
         name = value.__name__ if isinstance(value, ModuleType) else value.__module__
@@ -170,7 +174,7 @@ def _parts(value: Any) -> list[tuple[str, object]]:
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
             with suppress(ValueError):  # An empty cell.
                 found[name] = cell.cell_contents
-        parameters = inspect.signature(value, follow_wrapped=False).parameters
+        parameters = signature_of(value, follow_wrapped=False).parameters
         found |= {name: each.default for name, each in parameters.items()}
         own = is_users(value.__module__, value.__globals__.get("__file__"))
         return [(name * own, part) for name, part in found.items()]

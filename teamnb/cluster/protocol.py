@@ -1,13 +1,10 @@
 """What a hub and its workers agree on, beyond the calls that any member elsewhere can make."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from teamnb.domain.records import Claim
 from teamnb.network.protocol import Address
-
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
 
 # The stop reason for what only a person can put right. It pauses the room once, and costs no attempt.
 NEEDS_SETUP = "provider_account"
@@ -39,7 +36,7 @@ class Start(NamedTuple):
     quiet: dict[str, float]
 
 
-class Recent(dict[K, V]):
+class Recent[K: Hashable, V](dict[K, V]):
     """Keeps only the entries that were set last."""
 
     def __setitem__(self, key: K, value: V) -> None:

@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+lazy from fastmcp.client.transports import StdioTransport
+lazy from pydantic_ai.mcp import MCPToolset
+
 from teamnb.agents.code import Code
 from teamnb.agents.connections import Connection
 from teamnb.agents.contracts import Contract
@@ -18,6 +21,7 @@ from teamnb.domain import classes, values
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.records import Claim
 from teamnb.domain.tags import TAG
+lazy from teamnb.agents.server_link import label_of
 
 # Pickling again to look for a change in a list or a frame may take this share of the time.
 _SHARE = 0.05
@@ -49,8 +53,6 @@ class _Server:
         self._toolset = toolset
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from fastmcp.client.transports import StdioTransport
-
         client, transport = self._toolset.client, self._toolset.client.transport
         if isinstance(transport, StdioTransport):
             make = partial(StdioTransport, transport.command, transport.args, transport.env, transport.cwd)
@@ -67,8 +69,6 @@ class _Server:
 
 
 def _toolset(transport: Callable[[], Any], options: dict[str, Any]) -> Any:
-    from pydantic_ai.mcp import MCPToolset
-
     return MCPToolset(transport(), **options)
 
 
@@ -85,8 +85,6 @@ def pack_code(code: Code) -> Parcel:
         for name, offer in code.offers.items():
             pack(offer.invoke, f"The tool {name!r}")
         for server in code.servers:
-            from teamnb.agents.server_link import label_of
-
             pack(_Server(server), f"The MCP server {label_of(server)!r}")
         raise
 

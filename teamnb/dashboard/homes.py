@@ -11,6 +11,7 @@ from teamnb.api.hub import Hub
 from teamnb.api.inside import engine_of
 from teamnb.api.lookup import passive_hub
 from teamnb.store.home import DATABASE
+lazy from teamnb.dashboard.sample import furnish
 
 _DEPTH = 3
 _SKIPPED = ("node_modules", "site-packages", "__pycache__")
@@ -45,8 +46,6 @@ class Homes:
 
     def sample(self) -> Hub:
         """A hub of one scripted room, in a folder that goes when the dashboard closes."""
-        from teamnb.dashboard.sample import furnish
-
         with self._lock:
             if self._sample is None:
                 folder = self._open.enter_context(TemporaryDirectory(prefix="teamnb-sample-"))

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+lazy from jupyter_server.serverapp import ServerApp
+
 from teamnb.api.hub import resolve_home
 from teamnb.dashboard import until_stopped
 from teamnb.dashboard.guard import TOKEN_HEADER
@@ -20,8 +22,6 @@ def entry() -> dict[str, Any]:
     token = secrets.token_urlsafe(24)
 
     def environment() -> dict[str, str]:
-        from jupyter_server.serverapp import ServerApp
-
         # The proxy reads braces as fields to fill in.
         root = ServerApp.instance().root_dir.replace("{", "{{").replace("}", "}}")
         return {_TOKEN: token, _ROOT: root}

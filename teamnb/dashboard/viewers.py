@@ -55,7 +55,7 @@ class Viewers:
         try:
             asked = json.loads(query.get("request", ""))
             name, room, arguments = str(asked["name"]), asked["room"], {**asked["arguments"]}
-        except (ValueError, TypeError, KeyError, RecursionError):
+        except ValueError, TypeError, KeyError, RecursionError:
             raise InvalidError("`request` must be a JSON object with a name, a room and arguments.") from None
         return self._session(query).answer(name, room, arguments)
 

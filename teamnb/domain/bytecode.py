@@ -14,7 +14,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_PADDING = {"NOP", "EXTENDED_ARG", "RESUME", "PUSH_NULL", "PRECALL", "NOT_TAKEN"}
+_PADDING = {"NOP", "EXTENDED_ARG", "RESUME", "PUSH_NULL", "NOT_TAKEN"}
 _MUTATORS = {"append", "appendleft", "add", "extend", "insert", "update", "setdefault", "pop", "remove"}
 
 
@@ -47,13 +47,13 @@ class Facts(NamedTuple):
 def _steps(code: types.CodeType) -> Iterator[tuple[int, str, Any]]:
     """Yield instructions without what depends on line breaks or on the imports compiled beside them."""
     for step in dis.get_instructions(code):
-        name = step.opname.replace("LOAD_METHOD", "LOAD_ATTR").replace("_BORROW", "").replace("_CHECK", "")
+        name = step.opname.replace("_BORROW", "").replace("_CHECK", "")
         if name.count("_FAST") == 2:
             yield from zip([step.offset] * 2, re.findall("[A-Z]+_FAST", name), step.argval, strict=True)
-        elif step.opcode in dis.hasjrel:
+        elif step.opcode in dis.hasjump:
             yield step.offset, f"@{name}", step.argval
         elif name not in _PADDING:
-            yield step.offset, name, code.co_consts[step.arg or 0] if name == "KW_NAMES" else step.argval
+            yield step.offset, name, step.argval
 
 
 @lru_cache(maxsize=4096)

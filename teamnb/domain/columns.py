@@ -12,13 +12,16 @@ from contextlib import suppress
 from typing import Any
 from zoneinfo import ZoneInfo
 
+lazy import numpy as np
+lazy import pandas as pd
+lazy import pyarrow as pa  # type: ignore[import-untyped]
+lazy import pyarrow.parquet as pq  # type: ignore[import-untyped]
+
 from teamnb.domain import secrets
 from teamnb.domain.tags import TAG, Convert, Node, Unstorable, zone_name
 
 
 def pack_table(value: Any, inner: Convert) -> Node:
-    import pandas as pd
-
     writer = _Writer(inner)
     if isinstance(value, pd.Index):
         return {TAG: "index", "rows": len(value), "index": writer.index(value), "value": writer.parquet()}
@@ -44,16 +47,12 @@ def _pack_labels(labels: Any, inner: Convert) -> Node:
 
 
 def _unpack_labels(node: Node, inner: Convert) -> Any:
-    import pandas as pd
-
     if TAG in node:
         return unpack_table(node, inner, None)
     return pd.Index(inner(node["labels"]), dtype=node["dtype"], tupleize_cols=False)
 
 
 def unpack_table(node: Node, inner: Convert, rows: int | None) -> Any:
-    import pandas as pd
-
     reader = _Reader(node, inner, rows)
     index = reader.index(node["index"])
     if node[TAG] == "index":
@@ -77,9 +76,6 @@ class _Writer:
         self.arrays: list[Any] = []
 
     def parquet(self) -> str:
-        import pyarrow as pa  # type: ignore[import-untyped]
-        import pyarrow.parquet as pq  # type: ignore[import-untyped]
-
         if not self.arrays:
             return ""
         file = io.BytesIO()
@@ -88,8 +84,6 @@ class _Writer:
         return b64encode(file.getvalue()).decode()
 
     def index(self, index: Any) -> Node:
-        import pandas as pd
-
         spec: Node = {"names": self.inner(list(index.names))}
         if isinstance(index, pd.MultiIndex):
             levels = [self.column(index.get_level_values(at)) for at in range(index.nlevels)]
@@ -101,9 +95,6 @@ class _Writer:
         return spec | {"column": self.column(index), "freq": freq}
 
     def column(self, column: Any) -> Node:
-        import numpy as np
-        import pandas as pd
-
         dtype, values = column.dtype, column.array
         spec: Node = {"dtype": str(dtype)}
         if isinstance(dtype, pd.CategoricalDtype):
@@ -135,8 +126,6 @@ class _Writer:
         raise Unstorable(f"a column of dtype {dtype}")
 
     def _arrow(self, values: Any) -> Node:
-        import pyarrow as pa
-
         schema = pa.schema([("", values.dtype.pyarrow_dtype)]).serialize()
         return {"arrow": b64encode(schema.to_pybytes()).decode(), "at": self._add(values)}
 
@@ -148,8 +137,6 @@ class _Writer:
         return {"json": True, "at": self._add(texts, "large_string")}
 
     def _add(self, values: Any, kind: str | None = None) -> int:
-        import pyarrow as pa
-
         array = pa.array(values, type=kind and pa.type_for_alias(kind))
         self.arrays.append(_without_keys(array.cast(kind) if kind else array))
         return len(self.arrays) - 1
@@ -157,8 +144,6 @@ class _Writer:
 
 def _without_keys(array: Any) -> Any:
     """Once compressed, a key could not be found and struck with those in the rest of the text."""
-    import pyarrow as pa
-
     if not secrets.known or pa.types.is_primitive(array.type):
         return array
     chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
@@ -183,9 +168,6 @@ class _Reader:
     """Rebuilds the columns that a `_Writer` described."""
 
     def __init__(self, node: Node, inner: Convert, rows: int | None) -> None:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
         self.inner = inner
         self.rows = node["rows"] if rows is None else min(rows, node["rows"])
         if node["value"]:
@@ -197,8 +179,6 @@ class _Reader:
                 self.table = file.read(use_threads=False)
 
     def index(self, spec: Node) -> Any:
-        import pandas as pd
-
         names = self.inner(spec["names"])
         if "levels" in spec:
             multi = pd.MultiIndex.from_arrays([self._level(level) for level in spec["levels"]], names=names)
@@ -214,22 +194,14 @@ class _Reader:
         return index
 
     def _level(self, spec: Node) -> Any:
-        import pandas as pd
-
         column = self.column(spec)
         return pd.Index(column, dtype=column.dtype, tupleize_cols=False)
 
     def column(self, spec: Node) -> Any:
-        import pandas as pd
-
         values = self._values(spec)
         return pd.Series(values, dtype=values.dtype)
 
     def _values(self, spec: Node) -> Any:
-        import numpy as np
-        import pandas as pd
-        import pyarrow as pa
-
         if "ends" in spec:
             left, right = map(self.column, spec["ends"])
             return pd.arrays.IntervalArray.from_arrays(left, right, closed=spec["closed"])
@@ -265,8 +237,6 @@ class _Reader:
 
 def one_nan(array: Any) -> Any:
     """NaN has many bit patterns, and equal values must give equal bytes."""
-    import numpy as np
-
     array = array.astype(array.dtype.newbyteorder("="), order="C")
     if array.dtype.kind == "f":
         array[np.isnan(array)] = np.nan

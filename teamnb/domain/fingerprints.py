@@ -6,13 +6,14 @@ import re
 import sys
 import types
 import typing
+from annotationlib import Format, get_annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property, partial, partialmethod
 from numbers import Number
 from pathlib import PurePath
-from string import Template
+from string import Template, templatelib
 from typing import Any
 from uuid import UUID
 from weakref import WeakKeyDictionary
@@ -22,7 +23,7 @@ from teamnb.domain.bytecode import Facts, constant, digest_of, imported, is_user
 # All that there is to the code of a member who works over MCP.
 MCP_CLIENT = "an MCP client"
 
-_MISSING = object()
+_MISSING = sentinel("_MISSING")
 _ATOMS = (str, bytes, Number, PurePath, dt.date, dt.time, dt.timedelta, range, UUID)
 # Values of packages that this module must not import.
 _FOREIGN_ATOMS = {("numpy", "bool"), ("numpy", "datetime64"), ("pandas", "Period")}
@@ -76,8 +77,20 @@ def outline(cls: type) -> str:
 def _attribute(owner: object, name: str) -> Any:
     try:
         return object.__getattribute__(owner, name)
-    except (AttributeError, ValueError):  # An empty cell raises ValueError.
+    except AttributeError, ValueError:  # An empty cell raises ValueError.
         return _MISSING
+
+
+def _loaded(namespace: Any, name: str) -> Any:
+    """A name's value. A lazy import is made now, or the code's first run would look like an edit."""
+    if type(lazy := namespace.get(name)) is types.LazyImportType:
+        with suppress(Exception):  # The run will report it.
+            namespace[name] = lazy.resolve()
+    return namespace.get(name, _MISSING)
+
+
+def _hints(owner: Any) -> dict[str, Any]:
+    return get_annotations(owner, format=Format.FORWARDREF)
 
 
 def _users_class(cls: type) -> bool:
@@ -105,7 +118,7 @@ class _Walk:
             tokens.append(self._function(item) if type(item) is types.FunctionType else other(item))
         return digest_of(repr(tokens))
 
-    def again(self) -> "_Walk | None":
+    def again(self) -> _Walk | None:
         """Return another pass, if this one learnt something that changes what counts."""
         if self.found_stores != self.stores:
             return _Walk(set(), self.found_stores)
@@ -128,13 +141,17 @@ class _Walk:
             return str(value) if issubclass(cls, PurePath | dt.date) else (cls.__name__, format(value))
         if cls is Template:
             return cls.__name__, value.template
+        if cls is templatelib.Template:
+            return inner((value.strings, *((i.value, i.conversion, i.format_spec) for i in value.interpolations)))
+        if cls is sentinel:
+            return cls.__name__, value.__name__
         if cls is re.Pattern:
             return value.pattern, value.flags
         if issubclass(cls, tuple) or (deep and cls is list):
             return [inner(item) for item in value]
         if cls is frozenset or (deep and cls is set):
             return [inner(item) for item in sorted(value, key=lambda v: getattr(v, "__qualname__", repr(v)))]
-        if deep and cls is dict:
+        if cls is frozendict or (deep and cls is dict):
             return [(inner(key), inner(item)) for key, item in list(value.items())]
         if cls in _WRAPPED:
             return [inner(getattr(value, name), deep=False) for name in _WRAPPED[cls]]
@@ -175,7 +192,7 @@ class _Walk:
         return self.numbers[id(value)]
 
     def _entry(self, namespace: Mapping[str, Any], name: str) -> Any:
-        probe = namespace, name, namespace.get(name, _MISSING)
+        probe = namespace, name, _loaded(namespace, name)
         return self.entries.setdefault((id(namespace), name), probe)[2]
 
     def _probe(self, owner: object, name: str) -> Any:
@@ -193,7 +210,7 @@ class _Walk:
         code = read(self._probe(function, "__code__"))
         self.found_loads |= code.loads
         self._note_stores(function, code, cells)
-        hints = function.__annotations__
+        hints = _hints(function)
         tokens = [code.digest, function.__name__, function.__doc__, wrapped, self._defaults(function, code)]
         tokens.append(hints and self.value(hints, deep=True))
         if not self.follow:
@@ -262,10 +279,11 @@ class _Walk:
                 cls.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
         code = (types.FunctionType, *_WRAPPED)
         names = {n for n, item in list(space.items()) if not n.startswith("__") or type(item) in code}
+        names -= {"__annotate__", "__annotate_func__"}
         names |= {name for name in self.loads if not name.startswith("__")}
         if not self.follow:  # Class variables change as a program runs.
             names = {name for name in names if type(space[name]) in code}
-        definition = [name, space.get("__doc__"), cls.__bases__, space.get("__annotations__") or None]
+        definition = [name, space.get("__doc__"), cls.__bases__, _hints(cls) or None]
         definition += space.get("_member_map_"), space.get("model_config")
         if "__pydantic_decorators__" in space:
             groups = space["__pydantic_decorators__"]

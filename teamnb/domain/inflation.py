@@ -11,6 +11,9 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
+lazy import numpy as np
+lazy from numpy.lib import format as npy
+
 from teamnb.domain import parquet
 from teamnb.domain.errors import LimitError
 from teamnb.domain.tags import TAG, Node
@@ -62,8 +65,6 @@ class Allowance:
         return node
 
     def _array(self, node: Node) -> None:
-        from numpy.lib import format
-
         if "dtype" in node:
             if node["dtype"] not in ("O", "T"):
                 raise TypeError(node["dtype"])
@@ -74,8 +75,8 @@ class Allowance:
             size += len(piece)
             piece = stream.decompress(stream.unconsumed_tail, 2**20)
         file = io.BytesIO(start)
-        first = format.read_magic(file) == (1, 0)
-        shape, _, dtype = (format.read_array_header_1_0 if first else format.read_array_header_2_0)(file)
+        first = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
         self.take(max(size, math.prod(max(each, 1) for each in shape) * max(dtype.itemsize, 1)))
 
     def _table(self, node: Node) -> None:
@@ -109,8 +110,6 @@ def _columns(specs: list[Node]) -> Iterator[Node]:
 
 def _width(dtype: object) -> int:
     """A fixed-width dtype, such as `U1000000`, takes its width for each row whatever the row holds."""
-    import numpy as np
-
     with suppress(TypeError, ValueError):
         return int(np.dtype(str(dtype)).itemsize)
     return 8

@@ -53,7 +53,7 @@ def read(text: str) -> Letter:
     try:
         if digest(body)[:_CHECK] == check:
             return _checked(json.loads(base64.urlsafe_b64decode(body + "==")))
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         pass
     raise InvalidError("This letter is cut short or damaged. Copy all of it again, up to its closing dot.")
 

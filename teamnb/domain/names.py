@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+lazy from difflib import get_close_matches
 
 from teamnb.domain.errors import InvalidError
 
@@ -42,8 +43,6 @@ def clean(name: object, what: str) -> str:
 
 def suggestion(name: str, choices: Iterable[str], plural: str) -> str:
     """The end of an error about an unknown name: the closest choice, then the choices."""
-    from difflib import get_close_matches
-
     known = {fold(choice): choice for choice in choices}
     close = get_close_matches(fold(name[:_LONGEST]), known, n=1)
     guess = f"Did you mean {known[close[0]]!r}? " if close else ""

@@ -4,6 +4,10 @@ import io
 from collections.abc import Callable, Iterator
 from typing import Any
 
+lazy import pyarrow as pa  # type: ignore[import-untyped]
+lazy import pyarrow.compute as pc  # type: ignore[import-untyped]
+lazy import pyarrow.parquet as pq  # type: ignore[import-untyped]
+
 _BYTES_A_VALUE = 8
 # Plain, dictionary and run-length encodings: all that teamnb writes. Others can inflate in ways of their own.
 _ENCODINGS = {0, 2, 3, 8}
@@ -13,9 +17,6 @@ _PAGES = {0: (5, 2), _DICTIONARY_PAGE: (7, 2), 3: (8, 4)}
 
 
 def _open(data: bytes, **options: Any) -> Any:
-    import pyarrow as pa  # type: ignore[import-untyped]
-    import pyarrow.parquet as pq  # type: ignore[import-untyped]
-
     return pq.ParquetFile(pa.BufferReader(data), **options)
 
 
@@ -41,8 +42,6 @@ def measure(data: bytes, take: Callable[[int], None]) -> int:
 
 def _spelt_out(data: bytes, names: list[str]) -> int:
     """A long text is stored once, however many rows repeat it."""
-    import pyarrow.compute as pc  # type: ignore[import-untyped]
-
     table = _open(data, read_dictionary=names).read(names, use_threads=False)
     chunks = [chunk for column in table.columns for chunk in column.chunks]
     return sum(pc.sum(pc.binary_length(each.dictionary).take(each.indices)).as_py() or 0 for each in chunks)

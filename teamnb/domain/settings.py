@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, fields
 from os import PathLike, fspath
 from typing import Any
 
+lazy from pydantic_core import SchemaValidator, ValidationError
+
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.names import suggestion
 
@@ -88,8 +90,6 @@ _FIELDS = {each.name: each for each in fields(Settings)}
 
 
 def _validated(name: str, value: object, source: str) -> object:
-    from pydantic_core import SchemaValidator, ValidationError
-
     meaning, schema = _FIELDS[name].metadata["meaning"], _FIELDS[name].metadata["schema"]
     try:
         return SchemaValidator(schema).validate_python(value, strict=isinstance(value, bool))

@@ -75,7 +75,7 @@ def _parsed(text: str) -> object:
     """The text itself, if it is not JSON."""
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text
 
 

@@ -8,6 +8,9 @@ from collections.abc import Callable
 from typing import Any
 from zoneinfo import ZoneInfo
 
+lazy import numpy as np
+lazy import pandas as pd
+
 from teamnb.domain import secrets
 from teamnb.domain.columns import one_nan, pack_table, unpack_table
 from teamnb.domain.tags import TAG, Convert, Node, Unstorable, tag, zone_name
@@ -20,8 +23,6 @@ def holds(value: object) -> bool:
 
 def pack(value: Any, inner: Convert) -> Any:
     """Return the JSON for a numpy or pandas value. `inner` gives the JSON for a Python value inside it."""
-    import numpy as np
-
     if type(value) in (np.ndarray, np.memmap, np.recarray) or isinstance(value, np.datetime64 | np.timedelta64):
         return _pack_array(value, inner)
     if isinstance(value, np.generic):
@@ -36,8 +37,6 @@ def unpack(node: Node, inner: Convert, rows: int | None = None) -> Any:
     kind, value = node[TAG], node["value"]
     if kind in ("array", "numpy_time"):
         return _unpack_array(node, inner)
-    import pandas as pd
-
     if kind in ("frame", "series", "index"):
         return unpack_table(node, inner, rows)
     if kind == "timestamp":
@@ -54,8 +53,6 @@ def unpack(node: Node, inner: Convert, rows: int | None = None) -> Any:
 
 
 def _pack_array(value: Any, inner: Convert) -> Node:
-    import numpy as np
-
     array = np.asarray(value)
     if array.dtype.kind in "OT":
         dtype = "O" if array.dtype.kind == "O" else "T"
@@ -78,8 +75,6 @@ def _without_keys(data: bytes, dtype: Any) -> bytes:
 
 
 def _unpack_array(node: Node, inner: Convert) -> Any:
-    import numpy as np
-
     if "dtype" in node:
         items = np.fromiter(inner(node["value"]), dtype=object)
         return items.astype(node["dtype"]).reshape(node["shape"])
@@ -91,8 +86,6 @@ def _unpack_array(node: Node, inner: Convert) -> Any:
 
 
 def _pack_pandas(value: Any, inner: Convert) -> Node | None:
-    import pandas as pd
-
     if value is pd.NA or value is pd.NaT:
         return tag("na" if value is pd.NA else "nat", None)
     if isinstance(value, pd.Timestamp):

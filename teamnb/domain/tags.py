@@ -19,7 +19,7 @@ class Unstorable(Exception):
         self.what = what
         self.steps: list[str] = []
 
-    def inside(self, step: str) -> "Unstorable":
+    def inside(self, step: str) -> Unstorable:
         self.steps.insert(0, step if len(step) <= 60 else f"{step[:60]}…")
         return self
 

@@ -81,7 +81,7 @@ class Template:
             return str(value).removesuffix(" 00:00:00")
         try:
             return format(repr(value) if field.quoted else value, field.spec)
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             raise InvalidError(
                 f"The format {field.spec!r} does not suit the {type(value).__name__} in column "
                 f"{self._columns[field.column]!r}. Change the format, or convert the column."

@@ -8,6 +8,9 @@ from contextlib import closing
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+lazy import pandas
+lazy from tqdm.auto import tqdm
+
 from teamnb.api.arguments import budget_of
 from teamnb.api.hub import Hub, default_hub
 from teamnb.api.notices import is_watched, say, without_traceback
@@ -19,9 +22,10 @@ from teamnb.experiments.data import Data
 from teamnb.experiments.grid import Grid, Trial, digest_of, plan, settings_in
 from teamnb.experiments.running import Options, Ran, Stop, run_trial
 from teamnb.exports import path_of
+lazy from teamnb.cluster.trials import Workers
+lazy from teamnb.experiments.table import trials_frame
 
 if TYPE_CHECKING:
-    import pandas
     from distributed import Client
 
 Folder = str | os.PathLike[str] | None
@@ -44,7 +48,7 @@ def trials(
     hub: Hub | None = None,
     export: Folder = None,
     replay: Folder = None,
-) -> "pandas.DataFrame":
+) -> pandas.DataFrame:
     """Run `fn(room, **params)` for each setting in a grid, each time in a fresh room. One row for each trial.
 
     Finished trials are stored. Calling again runs only those that are new, interrupted, or changed by an edit
@@ -63,8 +67,6 @@ def trials(
         export: A folder in which to write each trial's room as a `.teamnb` file.
         replay: Such a folder, from which the models' answers are to come.
     """
-    from teamnb.experiments.table import table
-
     if not callable(fn):
         raise InvalidError(f"trials() takes a function to call as fn(room, **params), not {type(fn).__name__}.")
     for what, count in (("repeats", repeats), ("parallel", _AT_ONCE if parallel is None else parallel)):
@@ -85,8 +87,6 @@ def trials(
             )
     if cluster is not None:
         require_extra("dask", "cluster=", "distributed", "websockets", "cryptography")
-        from teamnb.cluster.trials import Workers
-
         workers = Workers(cluster, hub, fn, planned, name)
         options, parallel = options._replace(elsewhere=workers.run), parallel or max(workers.width, _AT_ONCE)
     try:
@@ -95,12 +95,12 @@ def trials(
         data.note_changes()
     if reused := sum(each.reused for each in done.values()):
         say(f"teamnb reused {reused:,} of {len(planned):,} trials from earlier; another name= runs them afresh.")
-    return table([(trial, done[trial.room].result, done[trial.room].reused) for trial in planned])
+    return trials_frame([(trial, done[trial.room].result, done[trial.room].reused) for trial in planned])
 
 
 def _run_all(
     hub: Hub, fn: Callable[..., Any], planned: list[Trial], options: Options, parallel: int
-) -> Generator[tuple[str, Ran], None, None]:
+) -> Generator[tuple[str, Ran]]:
     stop, waiting = Stop(), planned[::-1]
     finished: queue.SimpleQueue[tuple[str, Ran] | BaseException] = queue.SimpleQueue()
 
@@ -134,9 +134,7 @@ def _next(waiting: list[Trial], stop: Stop) -> Trial | None:
         return waiting.pop() if waiting and not stop.is_set else None
 
 
-def _with_progress(results: Generator[tuple[str, Ran], None, None], name: str, total: int) -> list[tuple[str, Ran]]:
-    from tqdm.auto import tqdm
-
+def _with_progress(results: Generator[tuple[str, Ran]], name: str, total: int) -> list[tuple[str, Ran]]:
     done = []
     quiet = not is_watched()
     try:

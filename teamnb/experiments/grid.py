@@ -1,7 +1,6 @@
 """From a function and a grid to the trials that they stand for, each with a name that any edit changes."""
 
 import hashlib
-import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from teamnb.agents.code import Tool
 from teamnb.domain import values
 from teamnb.domain.errors import InvalidError, LimitError
 from teamnb.domain.fingerprints import Fingerprint
+from teamnb.domain.signatures import signature_of
 from teamnb.experiments.data import Data
 
 Grid = Mapping[str, Any] | Iterable[Mapping[str, Any]]
@@ -57,7 +57,7 @@ def plan(
     seen: dict[str, int] = {}
     for params in settings:
         try:
-            inspect.signature(fn).bind(None, **params)
+            signature_of(fn).bind(None, **params)
         except TypeError as error:
             raise InvalidError(f"The function is called as fn(room, **{sorted(params)}), but {error}.") from None
         exact = _digest(code, model, _described(params, data.fingerprint))

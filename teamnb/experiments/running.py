@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from numbers import Real
 from pathlib import Path
-from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, NamedTuple, Self
 
 from teamnb.agents.scene import describe
 from teamnb.api.executions import Execution
@@ -26,9 +26,6 @@ from teamnb.operations.channel import LocalChannel
 from teamnb.operations.trials import Result
 from teamnb.store.transaction import Tx
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 
 class Options(NamedTuple):
     """As the arguments of `teamnb.trials`."""
@@ -38,7 +35,7 @@ class Options(NamedTuple):
     export: Path | None = None
     replay: Path | None = None
     # Runs a trial somewhere else, and leaves it in the room with this name.
-    elsewhere: "Callable[[Trial, str, Options, Stop], Result] | None" = None
+    elsewhere: Callable[[Trial, str, Options, Stop], Result] | None = None
 
 
 class Ran(NamedTuple):
@@ -122,7 +119,7 @@ class _TrialChannel(LocalChannel):
     __slots__ = ("stop",)
     stop: Stop
 
-    def call(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def call[**P, R](self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         self.stop.check()
         return super().call(function, *args, **kwargs)
 

@@ -24,7 +24,7 @@ _DTYPES = {
 }
 
 
-def table(done: list[tuple[Trial, Result, bool]]) -> pd.DataFrame:
+def trials_frame(done: list[tuple[Trial, Result, bool]]) -> pd.DataFrame:
     """Parameters, `repeat`, what the function returned, then the rest. A name that is taken gets a suffix."""
     facts = pd.DataFrame([_facts(result, reused) for _, result, reused in done], columns=list(_DTYPES)).astype(_DTYPES)
     repeats = pd.DataFrame({"repeat": [trial.repeat for trial, *_ in done]}, dtype="int64")

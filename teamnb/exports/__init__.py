@@ -4,14 +4,11 @@ import importlib
 import os
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from teamnb.domain.errors import InvalidError, StoreError
 from teamnb.operations.channel import Channel
 from teamnb.store.home import write_atomically
-
-if TYPE_CHECKING:
-    from teamnb.agents.replay.recording import Recording
+lazy from teamnb.exports.copy import copy_of
 
 File = str | os.PathLike[str]
 
@@ -24,17 +21,8 @@ def path_of(path: object, what: str) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def recording_in(path: File) -> "Recording":
-    """A `.teamnb` file, opened to be replayed."""
-    from teamnb.exports import recordings
-
-    return recordings.recording_in(path)
-
-
 def export(channel: Channel, path: File) -> Path:
     """Write what the channel's member may see of its room, in the format that the suffix names."""
-    from teamnb.exports.copy import copy_of
-
     target = path_of(path, "export()")
     if target.suffix.lower() not in _WRITERS:
         raise InvalidError(f"Cannot tell a format from {target.name!r}. End its name in one of {', '.join(_WRITERS)}.")

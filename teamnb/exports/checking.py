@@ -4,16 +4,17 @@ import re
 import sqlite3
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, Literal, NotRequired, get_args
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, get_args
 
 from pydantic import AfterValidator, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
 
 from teamnb.domain import states
 from teamnb.domain.inflation import Allowance
 from teamnb.domain.records import AgentSpec, ModelSpec
 from teamnb.operations import rows
 from teamnb.operations.copying import EXPORTED
+lazy from teamnb.agents.history import response_of
+lazy from teamnb.domain.records import Entry
 
 _STORED_FILE = re.compile(r"attachments(/(?!\.\.?(/|$))[^/\\:\0]+)+")
 _RANGES = {
@@ -59,9 +60,6 @@ def _stored_file(path: str) -> str:
 
 
 def _response(stored: dict[str, Any]) -> dict[str, Any]:
-    from teamnb.agents.history import response_of
-    from teamnb.domain.records import Entry
-
     response_of(Entry(0, None, "assistant", "", {"response": stored}))
     return stored
 

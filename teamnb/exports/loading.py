@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Concatenate, NoReturn, ParamSpec, TypeVar
+from typing import Concatenate, NoReturn
 
 from teamnb.api.hub import Hub
 from teamnb.api.inside import engine_of
@@ -21,9 +21,7 @@ from teamnb.operations.declare import OPERATIONS
 from teamnb.runtime.keeper import Keeper
 from teamnb.store import home
 from teamnb.store.transaction import Tx
-
-P = ParamSpec("P")
-R = TypeVar("R")
+lazy from teamnb.exports import archive, copy
 
 
 def load(path: File, *, max_bytes: int = 2**30) -> Room:
@@ -35,8 +33,6 @@ def load(path: File, *, max_bytes: int = 2**30) -> Room:
         path: A file from `room.export("name.teamnb")`.
         max_bytes: The most that the file, or the values in it once unpacked, may take.
     """
-    from teamnb.exports import archive, copy
-
     source = path_of(path, "load()")
     if type(max_bytes) is not int or max_bytes < 1:
         raise InvalidError(f"max_bytes={max_bytes!r}: give a whole number of bytes.")
@@ -71,7 +67,7 @@ class _ReadOnly(LocalChannel):
     # Boards hide their controls for it.
     read_only = True
 
-    def call(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def call[**P, R](self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         # Reading the history marks it as read, which changes nothing but this temporary copy.
         if OPERATIONS[function].writes and function is not messages.unread_clear:
             _refuse()

@@ -48,7 +48,7 @@ def told(step: Step) -> str:
 def shown(stored: str, limit: int = LONGEST_VALUE) -> str:
     try:
         return preview(stored, limit)
-    except (InvalidError, ValueError, LookupError, TypeError):
+    except InvalidError, ValueError, LookupError, TypeError:
         return excerpt(stored, limit)
 
 

@@ -125,5 +125,5 @@ def _step(step: Step, hue: int | None, pictures: str) -> str:
 def _value(stored: str, prose: bool) -> str:
     try:
         return display.value_html(stored, LONGEST_VALUE, prose=prose)
-    except (InvalidError, ValueError, LookupError, TypeError):
+    except InvalidError, ValueError, LookupError, TypeError:
         return display.preformatted(excerpt(stored, LONGEST_VALUE))

@@ -27,7 +27,7 @@ def frame_of(columns: Sequence[Column], page: Page) -> pd.DataFrame:
     return pd.DataFrame(made, copy=False)
 
 
-def objects(items: Iterable[Any]) -> "pd.Series[Any]":
+def objects(items: Iterable[Any]) -> pd.Series[Any]:
     """A column of Python objects, which pandas neither unpacks nor converts."""
     return pd.Series(np.fromiter(items, object), dtype=object, copy=False)
 
@@ -59,7 +59,7 @@ def _money(cells: Cells) -> Any:
 
 def _microseconds(cells: Cells) -> Cells:
     counts = np.floor(cells.astype(float) * 1e6 + 0.5)
-    return np.where(np.isnan(counts), np.iinfo(np.int64).min, counts).astype(np.int64)
+    return np.array(np.where(np.isnan(counts), np.iinfo(np.int64).min, counts), np.int64)
 
 
 def decoded(text: str | None) -> Any:
@@ -74,7 +74,7 @@ def parsed(text: str | None) -> Any:
     """JSON that a model wrote, or the text itself if it is not JSON."""
     try:
         return None if text is None else json.loads(text or "{}")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text
 
 

@@ -79,7 +79,7 @@ def _rows(table: pd.DataFrame, needed: range | list[int]) -> Iterator[tuple[Any,
     return zip(*columns, strict=True) if columns else iter([()] * len(table))
 
 
-def _cells(column: "pd.Series[Any]") -> list[Any]:
+def _cells(column: pd.Series[Any]) -> list[Any]:
     """Plain Python values, with None for every kind of missing one."""
     cells = column.tolist()
     if str(column.dtype).lower() == "float32":  # Widened as it is, 0.1 would read 0.10000000149011612.

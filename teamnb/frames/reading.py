@@ -1,7 +1,5 @@
 """What `room.frames` and `hub.frames` are."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
 from teamnb.frames.building import frame_of
@@ -10,9 +8,7 @@ from teamnb.frames.records import Records, with_columns
 from teamnb.frames.selecting import Refs, Words, id_of, selection, wanted, word_of
 from teamnb.operations import inspecting, signs
 from teamnb.operations.channel import Channel
-
-if TYPE_CHECKING:
-    from teamnb.frames.contexts import Sent
+lazy from teamnb.frames.contexts import Sent, sent, transcript
 
 
 class Frames(Records):
@@ -22,8 +18,6 @@ class Frames(Records):
 
         The continuing context comes first, then that of each isolated task. `task` keeps that task's rows.
         """
-        from teamnb.frames.contexts import transcript
-
         name, tasks = word_of("member", member), None if task is None else wanted("task", task)
         if self._is_hub:
             page = self._channel.call(inspecting.hub_context_read, name, tasks, self._rooms)
@@ -32,14 +26,12 @@ class Frames(Records):
         whole = transcript(page)
         return whole if tasks is None else whole[whole["task"].isin(tasks)].reset_index(drop=True)
 
-    def sent(self, call: int) -> "Sent":
+    def sent(self, call: int) -> Sent:
         """Exactly what a model call sent: `.instructions`, `.tools`, `.settings` and a frame of `.messages`.
 
         Args:
             call: An id from `calls()`.
         """
-        from teamnb.frames.contexts import sent
-
         read = inspecting.hub_call_request if self._is_hub else inspecting.call_request
         return sent(self._channel.call(read, id_of("call", call)))
 
@@ -66,7 +58,7 @@ class RoomFrames(Frames):
 class HubFrames(Frames):
     """Every room's records as DataFrames, each with `room` as its first column."""
 
-    def of(self, *rooms: Refs) -> "HubFrames":
+    def of(self, *rooms: Refs) -> HubFrames:
         """The same frames for these rooms only: `hub.frames.of("Trial 1", "Trial 2").runs()`."""
         return HubFrames(self._channel, [name for each in rooms for name in wanted("room", each)])
 

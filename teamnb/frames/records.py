@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from inspect import cleandoc
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -12,14 +12,12 @@ from teamnb.operations import tables
 from teamnb.operations.channel import Channel
 from teamnb.operations.table_columns import TABLES, Column
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 _FILTERS = """A filter takes one value or several: names, ids, or handles such as a Task.
 `since` (inclusive) and `until` (exclusive) take a datetime with a time zone, text, or a timedelta for that long ago.
 `limit` keeps the newest rows."""
 
 
-def with_columns(columns: Iterable[Column]) -> Callable[[F], F]:
+def with_columns[F: Callable[..., Any]](columns: Iterable[Column]) -> Callable[[F], F]:
     """Add a frame's columns to its method's docstring, from the table that makes them."""
 
     def document(method: F) -> F:

@@ -69,5 +69,5 @@ def _moment(name: str, given: Any) -> int | None:
         if pd.isna(moment):
             raise problem
         return int(moment.as_unit("us").to_datetime64().astype(np.int64))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise problem from None

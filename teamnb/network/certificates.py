@@ -161,7 +161,7 @@ def client_context(authority: str | None, identity: Path | None) -> ssl.SSLConte
     context = _strict(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
     try:
         context.load_verify_locations(cadata=authority) if authority else context.load_default_certs()
-    except (ssl.SSLError, TypeError, ValueError):
+    except ssl.SSLError, TypeError, ValueError:
         raise InvalidError("The certificate in this letter cannot be read. Ask for a new letter.") from None
     if identity:
         context.load_cert_chain(identity)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from pydantic_core import from_json
 from websockets.exceptions import WebSocketException
@@ -25,9 +25,6 @@ from teamnb.operations.channel import Channel, Site
 from teamnb.operations.declare import OPERATIONS, Access, Operation
 from teamnb.runtime.background import THREAD_NAME
 from teamnb.store.transaction import Tx
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _LONGEST_BACKOFF = 2.0
 _HELLO_SECONDS = 10
@@ -215,13 +212,13 @@ class RemoteChannel(Channel):
 
     store: Link
 
-    def call(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def call[**P, R](self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._request(function, args, kwargs, glance=False)
 
-    def glance(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def glance[**P, R](self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._request(function, args, kwargs, glance=True)
 
-    def _request(self, function: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any], glance: bool) -> R:
+    def _request[R](self, function: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any], glance: bool) -> R:
         form = wire.form_of(function)
         params = form.write_arguments(args, kwargs)
         result: R = form.read_result(

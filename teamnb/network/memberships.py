@@ -36,7 +36,7 @@ def _parsed(address: str) -> Address:
         parts = urlsplit(address if "//" in address else f"//{address}")
         if parts.hostname and parts.port:
             return Address(parts.hostname, parts.port)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         pass
     raise InvalidError(f"address={address!r}: give it as 'host:port'.")
 

@@ -88,7 +88,7 @@ class Server:
             self._loop.call_soon_threadsafe(self._stopping.set)
             self._thread.join(1.5)
 
-    def __enter__(self) -> "Server":
+    def __enter__(self) -> Server:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -3,16 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
+from typing import Concatenate, Protocol, Self
 
 from teamnb.domain.records import Actor, Holder
 from teamnb.domain.settings import Settings
 from teamnb.operations.declare import OPERATIONS, authorise
 from teamnb.store.database import Store
 from teamnb.store.transaction import Tx
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class Site(Protocol):
@@ -43,9 +40,9 @@ class Channel(ABC):
         self.store, self.actor = store, actor
 
     @abstractmethod
-    def call(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    def call[**P, R](self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
-    def glance(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def glance[**P, R](self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """A read for a view that will look again, so it does not wait for a hub that is out of reach."""
         return self.call(function, *args, **kwargs)
 
@@ -59,7 +56,7 @@ class LocalChannel(Channel):
     __slots__ = ()
     store: Store
 
-    def call(self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def call[**P, R](self, function: Callable[Concatenate[Tx, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         declared = OPERATIONS[function]
 
         def work(tx: Tx) -> R:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from enum import Enum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from teamnb.domain.errors import ConflictError, LeaseLostError, NotAllowedError
 from teamnb.domain.records import MemberRow, RunRow
 from teamnb.domain.states import PRESENT
 from teamnb.operations import rows
 from teamnb.store.transaction import Tx
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Access(Enum):
@@ -39,7 +37,7 @@ class Operation(NamedTuple):
 OPERATIONS: dict[Callable[..., Any], Operation] = {}
 
 
-def operation(
+def operation[F: Callable[..., Any]](
     access: Access, *, writes: bool = True, when_closed: bool = False, leased: bool = True
 ) -> Callable[[F], F]:
     """Declare `function(tx, ...)` as something a channel can call.

@@ -2,9 +2,7 @@
 
 import json
 from graphlib import CycleError, TopologicalSorter
-from typing import NotRequired
-
-from typing_extensions import TypedDict
+from typing import NotRequired, TypedDict
 
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError
 from teamnb.domain.previews import excerpt

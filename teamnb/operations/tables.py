@@ -61,7 +61,7 @@ def _read(tx: Tx, name: str, selection: Selection) -> Page:
         found.reverse()
     if name in _WORKED_OUT:
         facts, names = _WORKED_OUT[name](tx, found), [each.name for each in columns]
-        found = [tuple(map(facts[row[0]].get, names, row)) if row[0] in facts else row for row in found]
+        found = [tuple(map(facts[row[0]].get, names, row, strict=False)) if row[0] in facts else row for row in found]
     return page_of(tx, columns, found)
 
 

@@ -1,9 +1,7 @@
 """Building and reading teams from plain language. The docstrings are what models are shown."""
 
 from collections.abc import Sequence
-from typing import Literal
-
-from typing_extensions import TypedDict
+from typing import Literal, TypedDict
 
 from teamnb.domain import names
 from teamnb.domain.errors import ConflictError, InvalidError, LimitError, NotAllowedError

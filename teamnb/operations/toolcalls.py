@@ -11,6 +11,7 @@ from teamnb.domain.states import TOOL_FINISHED, ToolState
 from teamnb.operations import calls, contexts, messages, reports, requests, rows, runs, tools, vetting
 from teamnb.operations.declare import OPERATIONS, Access, authorise, live_run, operation, require_at_home
 from teamnb.store.transaction import Tx
+lazy from teamnb.operations import wire
 
 # An invalid result goes back to the model this many times.
 _SECOND_CHANCES = 2
@@ -127,11 +128,9 @@ def _require_approved(tx: Tx, row: ToolCallRow) -> None:
 
 def _arguments(function: Any, stored: str) -> tuple[str, dict[str, Any]]:
     """The room that a call is for, if it names one, and the arguments that its operation takes."""
-    from teamnb.operations import wire
-
     try:
         given = {**json.loads(stored.strip() or "{}")}
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         raise InvalidError("The arguments must be a JSON object.") from None
     return str(given.get("room") or ""), wire.form_of(function).read_arguments(given, lenient=True)
 

@@ -10,6 +10,7 @@ from teamnb.domain.records import Ending, RunRow
 from teamnb.domain.states import STOP_REASONS
 from teamnb.operations import rows
 from teamnb.store.transaction import Tx
+lazy from teamnb.domain.inflation import Allowance
 
 # Only the hub ends a run for these reasons.
 _THE_HUBS = ("cancelled", "stopped")
@@ -23,8 +24,6 @@ def stored_value(tx: Tx, text: str | None, what: str) -> None:
     """A value must be readable, and must not unpack to far more than a call may hold."""
     if text is None or not tx.holder.remote:
         return
-    from teamnb.domain.inflation import Allowance
-
     try:
         Allowance(16 * tx.settings.max_frame_bytes).parse(text)
         if not tx.value("SELECT json_valid(?)", text) or text != text.strip():

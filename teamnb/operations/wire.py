@@ -6,11 +6,10 @@ import pkgutil
 from collections.abc import Callable
 from functools import cache
 from types import GenericAlias
-from typing import Any, Literal, get_origin, get_type_hints
+from typing import Any, Literal, TypedDict, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
-from typing_extensions import TypedDict
 
 from teamnb.domain import errors
 from teamnb.domain.errors import InvalidError, NotFoundError, TeamError

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from teamnb.agents import connections, embedded
@@ -17,9 +16,7 @@ from teamnb.operations import leases, retention
 from teamnb.runtime import polling
 from teamnb.store.home import Presence
 from teamnb.store.transaction import Tx
-
-if TYPE_CHECKING:
-    from teamnb.runtime.controller import Controller
+lazy from teamnb.runtime.controller import Controller
 
 _NEW_WORK = ("task_assigned", "delivery_queued")
 _WORK_AGAIN = ("task_queued", "task_retried", "task_reassigned", "room_resumed")
@@ -31,7 +28,7 @@ def _embedded_model(member: MemberRow | None) -> str | None:
 
 
 class Keeper:
-    def __init__(self, controller: "Controller") -> None:
+    def __init__(self, controller: Controller) -> None:
         self._controller = controller
         self._channel, self._store = controller.stage.channel, controller.stage.channel.store
         # The rooms that this process runs, and the members of them that it can run.

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakSet
 
 from teamnb.domain.errors import SetupError, StoreError
@@ -17,12 +17,10 @@ from teamnb.store import home as folder
 from teamnb.store.migrations import SCRIPTS, migrate
 from teamnb.store.transaction import Tx
 
-R = TypeVar("R")
-
 _CACHED_TABLES = ("rooms", "members", "agents", "holds")
 # For `AS MATERIALIZED`.
 _OLDEST_SQLITE = (3, 35)
-_open: "WeakSet[Store]" = WeakSet()
+_open: WeakSet[Store] = WeakSet()
 
 
 class Store:
@@ -107,7 +105,7 @@ class Store:
             raise
         return connection
 
-    def write(self, actor: Actor, work: Callable[[Tx], R]) -> R:
+    def write[R](self, actor: Actor, work: Callable[[Tx], R]) -> R:
         # The file lock also covers checkpoints: older SQLites can corrupt a log that is committed to during one.
         self._check_open()  # In a forked child, the lock may never be released.
         with self._lock:
@@ -150,7 +148,7 @@ class Store:
             self._version = version
         return Tx(self._writer, self.home, self.settings, self.holder, actor, self._cache, self._last_event)
 
-    def read(self, actor: Actor, work: Callable[[Tx], R]) -> R:
+    def read[R](self, actor: Actor, work: Callable[[Tx], R]) -> R:
         """Run `work` on one snapshot. On a local disk, it neither waits for the writer nor holds it up."""
         self._check_open()
         try:
@@ -176,7 +174,7 @@ class Store:
         """Whether the file that this store opened is no longer at its path, so that writes to it would be lost."""
         try:
             return not os.path.samestat(self._file, os.stat(self.path))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return True
         except OSError as error:
             raise folder.unusable(self.home, error) from None

@@ -25,7 +25,7 @@ else:
     def take(file: BinaryIO, wait: bool = True) -> bool:
         try:
             fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
+        except BlockingIOError, PermissionError:
             if wait:
                 raise
             return False

@@ -26,7 +26,7 @@ def until(predicate, timeout=30, *, explain=None):
 def _source(function):
     try:
         return inspect.getsource(function).strip()
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return repr(function)
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+lazy import portalocker
+
 
 def cache_folder() -> Path:
     """The folder that all of a user's homes share."""
@@ -46,8 +48,6 @@ def _publish(built: Path, target: Path) -> None:
 
 @contextmanager
 def _turn(target: Path) -> Iterator[None]:
-    import portalocker
-
     lock = portalocker.Lock(target.with_name(f"{target.name}.lock"), timeout=math.inf)
     held = None
     with suppress(portalocker.AlreadyLocked):

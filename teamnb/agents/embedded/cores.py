@@ -37,6 +37,6 @@ def _quota(*files: Path) -> list[int]:
     """The whole cores in a quota and its period. No limit is written as 'max' or -1."""
     try:
         quota, period = (int(word) for file in files for word in file.read_text().split())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
     return [quota // period] if quota > 0 else []

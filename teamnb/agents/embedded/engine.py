@@ -5,6 +5,8 @@ import secrets
 import sys
 from typing import Any
 
+lazy import xllamacpp
+
 CONTEXT_WINDOW = 8192
 SLOTS = 1  # on two cores, a second slot takes 230 MB and adds no speed
 SILENT, ERRORS = -1, 1
@@ -12,8 +14,6 @@ SILENT, ERRORS = -1, 1
 
 def start(path: str, api_key: str, cores: int, verbosity: int = SILENT) -> Any:
     """A running `xllamacpp.Server`, which stops when the last reference to it goes."""
-    import xllamacpp
-
     params = xllamacpp.CommonParams()
     params.model.path = path
     params.model_alias = {"local"}  # otherwise replies carry the file's full path

@@ -9,6 +9,8 @@ from teamnb.agents.embedded.cache import build_once, cache_folder, discard_scrat
 from teamnb.agents.embedded.server import require_engine
 from teamnb.agents.embedded.spec import DEFAULT, DEFAULT_REVISION, FORMS, HubName, is_file_name, parse
 from teamnb.domain.errors import InvalidError, NotFoundError, SetupError
+lazy from teamnb.agents.embedded import hub
+lazy from teamnb.agents.embedded.convert import convert
 
 CHECKPOINT = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "model.safetensors")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
@@ -92,9 +94,6 @@ def _obtain(name: HubName) -> Path:
 
 
 def _build_default(scratch: Path) -> Path:
-    from teamnb.agents.embedded import hub
-    from teamnb.agents.embedded.convert import convert
-
     checkpoint = hub.already_downloaded(DEFAULT.repo, DEFAULT_REVISION, CHECKPOINT)
     if checkpoint is None:
         checkpoint = scratch
@@ -105,8 +104,6 @@ def _build_default(scratch: Path) -> Path:
 
 
 def _download_gguf(name: HubName) -> Path:
-    from teamnb.agents.embedded import hub
-
     listing = hub.look_up(name.repo)
     file = _choose(name, listing.files)
 

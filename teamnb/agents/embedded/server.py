@@ -16,8 +16,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+lazy import psutil
+
 from teamnb.agents.embedded import engine
 from teamnb.domain.errors import SetupError
+lazy from teamnb.agents.embedded.cores import usable_cores
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,6 @@ def require_engine() -> None:
 
 
 def _start(file: Path, name: str) -> Endpoint:
-    from teamnb.agents.embedded.cores import usable_cores
-
     require_engine()
     _rehearse(file)
     api_key = secrets.token_urlsafe(32)
@@ -121,8 +122,6 @@ def _stop() -> None:
     """
     if not _servers:
         return
-    import psutil
-
     addresses = {server.listening_address for server in _servers}
     for link in psutil.Process().net_connections("tcp4"):
         if link.raddr and f"http://{link.laddr.ip}:{link.laddr.port}" in addresses:

@@ -16,6 +16,7 @@ from typing import Any
 from jupyter_client.asynchronous.client import AsyncKernelClient
 from jupyter_client.connect import write_connection_file
 from jupyter_client.launcher import launch_kernel
+lazy from jupyter_client.win_interrupt import send_interrupt
 
 from teamnb.agents import tether
 from teamnb.agents.kernel import RESULT
@@ -138,8 +139,6 @@ class Kernel:
 
     def _interrupt(self) -> None:
         if sys.platform == "win32":
-            from jupyter_client.win_interrupt import send_interrupt
-
             send_interrupt(self._process.win32_interrupt_event)
         else:
             os.killpg(self._process.pid, signal.SIGINT)

@@ -51,7 +51,7 @@ class RoomCalls:
     async def _operate(self, name: str, arguments: dict[str, Any]) -> Shown:
         try:
             self._reply = Reply.of(self._channel.call(surface.TOOLS[name], **arguments))
-        except (LeaseLostError, StoreError):
+        except LeaseLostError, StoreError:
             raise
         except TeamError as error:
             self._reply = Reply.refusing(error)

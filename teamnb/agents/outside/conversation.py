@@ -44,7 +44,7 @@ class Returned(NamedTuple):
 
 class Asks(NamedTuple):
     step: Step
-    answer: "asyncio.Future[bool]"
+    answer: asyncio.Future[bool]
 
 
 class Calls(NamedTuple):
@@ -52,7 +52,7 @@ class Calls(NamedTuple):
 
     tool: str
     arguments: dict[str, Any]
-    answer: "asyncio.Future[Reply]"
+    answer: asyncio.Future[Reply]
 
 
 class Ended(NamedTuple):

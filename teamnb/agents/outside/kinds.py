@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from teamnb.agents import threads
 from teamnb.agents.code import Outside
@@ -16,9 +15,8 @@ from teamnb.domain.errors import InvalidError, SetupError
 from teamnb.domain.extras import require_extra
 from teamnb.domain.fingerprints import MCP_CLIENT
 from teamnb.domain.records import Claim, Ending
-
-if TYPE_CHECKING:
-    from teamnb.agents.scene import Stage
+lazy from teamnb.agents.outside import acp_agent, harness, program
+lazy from teamnb.agents.scene import Stage
 
 
 async def _load(module: str) -> None:
@@ -35,10 +33,8 @@ class Acp(Outside):
     def identity(self) -> tuple[object, ...]:
         return ("acp", *self.command)
 
-    async def perform(self, stage: "Stage", claim: Claim) -> Ending | None:
+    async def perform(self, stage: Stage, claim: Claim) -> Ending | None:
         await _load("acp_agent")
-        from teamnb.agents.outside import acp_agent, program
-
         return await program.perform(stage, claim, self, acp_agent.AcpAgent)
 
     def __repr__(self) -> str:
@@ -57,10 +53,8 @@ class Harness(Outside):
     def identity(self) -> tuple[object, ...]:
         return ("dsh", self.model, self.env.get("DEEPSEEK_BASE_URL"), self.reasoning, self.max_tokens, *self.patches)
 
-    async def perform(self, stage: "Stage", claim: Claim) -> Ending | None:
+    async def perform(self, stage: Stage, claim: Claim) -> Ending | None:
         await _load("harness")
-        from teamnb.agents.outside import harness, program
-
         return await program.perform(stage, claim, self, harness.HarnessAgent)
 
     def __repr__(self) -> str:
@@ -71,7 +65,7 @@ class McpClient(Outside):
     identity = (MCP_CLIENT,)
     runs_here = False
 
-    async def perform(self, stage: "Stage", claim: Claim) -> Ending | None:
+    async def perform(self, stage: Stage, claim: Claim) -> Ending | None:
         raise SetupError(f"{claim.member.name!r} takes its work over MCP. Serve it with `teamnb mcp`.")
 
     def __repr__(self) -> str:

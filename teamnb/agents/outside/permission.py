@@ -20,6 +20,6 @@ def _is_inside(path: str, needs: Needs) -> bool:
     home = needs.stage.channel.store.home
     try:
         workspace.inside(workspace.folder_of(home, needs.claim.member), path, home)
-    except (NotAllowedError, ValueError):
+    except NotAllowedError, ValueError:
         return False
     return not path.startswith("~") and "://" not in path

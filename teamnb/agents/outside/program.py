@@ -4,7 +4,7 @@ import asyncio
 import subprocess
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from teamnb.agents import guide, tether, workspace
 from teamnb.agents.code import Outside
@@ -17,15 +17,13 @@ from teamnb.agents.scene import Stage
 from teamnb.agents.toolbox import Needs
 from teamnb.domain.records import Claim, Ending, MemberRow
 
-K = TypeVar("K", bound=Outside)
-
 START_SECONDS = 120
 # How long it may go on talking after its run has ended, and then how long it has to obey a cancellation.
 _LAST_WORDS_SECONDS, _CANCEL_SECONDS = 15, 1
 _CHILD = "outside agent"
 
 
-class Program(Conversation, Generic[K]):
+class Program[K: Outside](Conversation):
     # Whether it is given the built-in workspace tools, for lack of its own.
     with_workspace = False
 
@@ -55,7 +53,7 @@ class Program(Conversation, Generic[K]):
     def _alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def _spawn(self, command: list[str], env: dict[str, str], folder: Path, **options: Any) -> "subprocess.Popen[Any]":
+    def _spawn(self, command: list[str], env: dict[str, str], folder: Path, **options: Any) -> subprocess.Popen[Any]:
         """In a session of its own, so that interrupting a cell does not reach it."""
         options |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
         self._process = subprocess.Popen(tether.tied(command), env=tether.inherited() | env, cwd=folder, **options)
@@ -115,7 +113,7 @@ class Program(Conversation, Generic[K]):
         if self._turn and not self._turn.done() and (not self._winding_down or self._winding_down.done()):
             self._winding_down = asyncio.create_task(self._wind_down(self._turn, at_once))
 
-    async def _wind_down(self, turn: "asyncio.Task[None]", at_once: bool) -> None:
+    async def _wind_down(self, turn: asyncio.Task[None], at_once: bool) -> None:
         await asyncio.wait([turn], timeout=0 if at_once else _LAST_WORDS_SECONDS)
         if not turn.done():
             cancelling = asyncio.create_task(self._cancel())
@@ -139,7 +137,7 @@ class Program(Conversation, Generic[K]):
         await self._stop()
 
 
-async def perform(stage: Stage, claim: Claim, kind: K, program: type[Program[K]]) -> Ending | None:
+async def perform[K: Outside](stage: Stage, claim: Claim, kind: K, program: type[Program[K]]) -> Ending | None:
     async with stage.contexts.use(claim) as context:
         work = Work(stage, claim, context, program.with_workspace)
         offers = work.calls.offered()

@@ -15,6 +15,7 @@ from teamnb.domain.records import Entry, ToolCallRow
 from teamnb.domain.states import ToolState
 from teamnb.operations import contexts, conversations
 from teamnb.operations.contexts import Position
+lazy from teamnb.agents import attachments
 
 _RECAP = 20_000
 _LABELS = {"user": "You were told", "assistant": "You said", "summary": "You were told"}
@@ -41,8 +42,6 @@ class Record:
         """Add the task, or the news of it, to the context."""
         notes = [python.briefing(self._needs) if python_offered else ""]
         if self._needs.situation.attachments:
-            from teamnb.agents import attachments
-
             files = await attachments.for_model(self._needs)
             notes.append(files["note"].replace(", shown here", ""))
         if schema := self._needs.stage.outfit.contract(self._needs.claim).schema:

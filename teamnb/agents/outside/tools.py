@@ -20,14 +20,14 @@ class Reply(NamedTuple):
     error: str | None = None
 
     @classmethod
-    def of(cls, result: Any) -> "Reply":
+    def of(cls, result: Any) -> Reply:
         value = plain(result)
         if value is None:
             return cls("Done.")
         return cls(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), value)
 
     @classmethod
-    def refusing(cls, error: TeamError) -> "Reply":
+    def refusing(cls, error: TeamError) -> Reply:
         return cls(str(error), None, type(error).__name__)
 
 

@@ -40,7 +40,7 @@ class Player:
     pace: float = 0
     matchers: dict[tuple[int, int], Matcher] = field(default_factory=dict)
 
-    def connection(self, model: str) -> "Recorded":
+    def connection(self, model: str) -> Recorded:
         spec = replays.model(model, self.recording.digest)
         known = self.recording.traits
         traits = known.get(spec.name) or next(iter(known.values()), {})

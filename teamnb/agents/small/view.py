@@ -117,7 +117,7 @@ def _asked(call: ToolCallPart) -> list[tuple[ToolCallPart, str]]:
             )
             for at, step in enumerate(steps)
         ]
-    except (LookupError, TypeError, AttributeError):  # Another model's plan, which was refused.
+    except LookupError, TypeError, AttributeError:  # Another model's plan, which was refused.
         return []
 
 

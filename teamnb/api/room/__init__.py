@@ -1,7 +1,6 @@
 """A team: its members, tasks and messages."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from teamnb.api.room.control import Control
 from teamnb.api.room.goal import Goal
@@ -15,10 +14,9 @@ from teamnb.api.showing import never_failing
 from teamnb.domain.extras import require_extra
 from teamnb.domain.states import PRESENT
 from teamnb.operations import members, rooms
-
-if TYPE_CHECKING:
-    from teamnb.api.aio import AsyncRoom
-    from teamnb.frames.plots import Plots
+lazy from teamnb import commands
+lazy from teamnb.api.aio import AsyncRoom
+lazy from teamnb.frames.plots import Plots
 
 
 class Room(Work, Mapping, Talk, Control, Goal, People, Views, Sharing):
@@ -36,23 +34,17 @@ class Room(Work, Mapping, Talk, Control, Goal, People, Views, Sharing):
 
     def command(self, line: str) -> str:
         """Run a slash command, such as `"/team-status"`, and return its answer. `"/team-help"` lists them."""
-        from teamnb import commands
-
         return commands.run(line, self)
 
     @property
     def plot(self) -> "Plots":
         """Charts with matplotlib: `room.plot.timeline()`, `.cost()` and `.failures()`."""
         require_extra("lab", "room.plot", "matplotlib")
-        from teamnb.frames.plots import Plots
-
         return Plots(self.frames, self.name)
 
     @cached_property
-    def aio(self) -> "AsyncRoom":
+    def aio(self) -> AsyncRoom:
         """The same methods, awaitable: `await room.aio.wait()`."""
-        from teamnb.api.aio import AsyncRoom
-
         return AsyncRoom(self)
 
     @never_failing

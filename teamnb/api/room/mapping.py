@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pandas
 
 from teamnb.agents.contracts import NO_CONTRACT, Contract
 from teamnb.api.agent import Named
@@ -12,9 +14,7 @@ from teamnb.api.notices import say
 from teamnb.api.room.base import RoomBase
 from teamnb.operations import batches
 from teamnb.operations.assigning import Assigned, Draft
-
-if TYPE_CHECKING:
-    import pandas
+lazy from teamnb.frames.inputs import drafts_for, table_of
 
 
 class Mapping(RoomBase):
@@ -46,8 +46,6 @@ class Mapping(RoomBase):
                 earlier cells or script runs. Unset, they are cancelled if they had come to a halt, as after an
                 interrupt or a restart, so that editing a batch does not pay for its old version too.
         """
-        from teamnb.frames.inputs import drafts_for, table_of
-
         table = table_of(frame)
         contract = NO_CONTRACT if output is None and check is None else Contract(output, check)
         target = self._call(batches.batch_target, name_of(to, "to"))

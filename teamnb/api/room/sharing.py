@@ -13,6 +13,7 @@ from teamnb.api.seat import Seat
 from teamnb.domain.errors import InvalidError, StoreError
 from teamnb.domain.records import MemberRow, ModelSpec
 from teamnb.operations import forking, rooms
+lazy from teamnb import exports
 
 
 class Sharing(RoomBase):
@@ -23,8 +24,6 @@ class Sharing(RoomBase):
         conversation, `.ipynb` the conversation with the code that agents ran, and `.jsonl` OpenAI's chat format.
         No export holds a key. `.teamnb` and `.jsonl` hold your agents' instructions and contexts.
         """
-        from teamnb import exports
-
         return exports.export(self._seat.channel, path)
 
     def fork(self, name: str, *, at: int | None = None) -> Self:
