@@ -357,6 +357,8 @@ def test_arguments_hide_nothing_from_whoever_approves_them():
         ('diffs[0]["new"]', "x\ny"),
         ("diffs[1]", '{"path": "b.py"}'),
     ]
+    deep = "[" * 5000 + "]" * 5000
+    assert spelling.arguments(f'{{"a": {deep}}}') == [("a", deep)]
     assert spelling.arguments("{broken") == [("as sent", "{broken")]
 
 

@@ -104,6 +104,30 @@ def test_a_module_beside_the_notebook_goes_as_it_is_here(room, tmp_path, monkeyp
         del sys.modules["nearby"], sys.modules["locked"]
 
 
+def test_annotations_aliases_and_sentinels_arrive_whole_and_bring_nothing_else(room):
+    source = """
+import dataclasses, threading, typing, pydantic
+lock, LIMIT, NONE = threading.Lock(), 3, sentinel("NONE")
+type Numbers = list[int]
+
+class Row(typing.TypedDict):
+    numbers: Numbers
+
+@dataclasses.dataclass
+class Link:
+    next: Link | None = None
+
+def use(turn: NotDefined, default=NONE):
+    class Small(pydantic.BaseModel):
+        n: typing.Annotated[int, pydantic.Field(le=LIMIT)]
+
+    row = pydantic.TypeAdapter(Row).validate_python({"numbers": ["1"]})
+    return [row, Link().next, default is NONE, Small.model_json_schema()["properties"]["n"]["maximum"]]
+"""
+    room.add("member", run=cell(source)["use"])
+    assert done(room) == [{"numbers": [1]}, None, True, 3]
+
+
 def test_values_of_a_cells_classes_arrive_as_those_classes(room):
     lock = threading.Lock()  # A class holds the variables of the function that defines it, which must stay behind.
 

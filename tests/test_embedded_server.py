@@ -180,7 +180,7 @@ def test_interrupts_reach_python_and_leave_the_generation_running():
 )
 def test_threads_keep_within_a_container_quota(tmp_path, monkeypatch, files, limited):
     monkeypatch.setattr("psutil.cpu_count", lambda logical: 64)
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: set(range(8)), raising=False)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 8)
     for name, text in {**files, "membership": "0::/pod/box"}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")

@@ -43,6 +43,11 @@ EDITS = [
     "def f(x: NotYetDefined?): pass",
     "N = typing.Literal[?]\nclass f(typing.TypedDict): n: N",
     "N = typing.Literal[?]\n@dataclasses.dataclass\nclass f: n: N; later: NotYetDefined",
+    "type N = list[NotYetDefined?]\ndef f(x: N): pass",
+    "N = typing.Literal[?]\ndef f[T: N](x: T): pass",
+    "N = ?\ndef f():\n class M(pydantic.BaseModel): n: typing.Literal[N]",
+    "def f(x=[?]):\n class C: n: int",
+    "class B:\n def g(self): return self.n\nclass C(B):\n def m(self): return super().g()\nc = C(); c.n = ?\nf = c.m",
     "N = pathlib.Path('?')\nf = lambda: N",
     "N = numpy.int64(?)\nf = lambda: N",
     "N = numpy.int64(?) > 1\nf = lambda: N",
@@ -85,6 +90,8 @@ def test_an_edit_changes_the_fingerprint_and_a_rerun_does_not(source):
 
 
 STATEFUL = [
+    "def f(log=[]): log[len(log):] = [1]",
+    "class B:\n n = 0\n def set(self): self.n = 1\nclass C(B):\n def m(self): super().set(); return self.n\nf = C().m",
     "lazy import colorsys\nlazy from math import pi\ndef f(): return colorsys.ONE_THIRD, pi",
     "log = []\ndef f(): log.append(1)",
     "def f(log=[]): log.append(1)",

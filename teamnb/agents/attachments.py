@@ -4,6 +4,7 @@ import filecmp
 import itertools
 import os
 import re
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from teamnb.domain.settings import Settings
 from teamnb.operations import files
 from teamnb.operations.channel import Channel
 from teamnb.operations.files import FOLDER
-from teamnb.store.home import write_atomically
+from teamnb.store.home import is_absent, write_atomically
 lazy from teamnb.agents import images
 lazy from teamnb.agents.toolbox import Needs
 
@@ -43,11 +44,11 @@ def _source(file: Any) -> tuple[str, bytes | Path]:
             return name, bytes(content)
         case str() | os.PathLike():
             path = Path(os.path.expanduser(file))
-            if path.is_file():
-                return path.name, path
-            if path.exists():
+            if is_absent(path):
+                raise NotFoundError(f"Cannot attach {str(path)!r}: no such file. Paths start from {Path.cwd()}.")
+            if not stat.S_ISREG(path.stat().st_mode):
                 raise InvalidError(f"Cannot attach {str(path)!r}: it is not a plain file. Name each file, or zip them.")
-            raise NotFoundError(f"Cannot attach {str(path)!r}: there is no such file. Paths start from {Path.cwd()}.")
+            return path.name, path
     raise InvalidError(f"attach= takes paths and (name, bytes) pairs, not {type(file).__name__}. Save it to a file.")
 
 

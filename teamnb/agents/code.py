@@ -10,7 +10,7 @@ from typing import Any, overload
 from teamnb.domain.errors import InvalidError
 from teamnb.domain.fingerprints import Fingerprint
 from teamnb.domain.records import Claim, Ending
-from teamnb.domain.signatures import signature_of
+from teamnb.domain.signatures import signature_of, spelt
 lazy from teamnb.agents import offers, toolbox
 lazy from teamnb.agents.offers import Offer
 lazy from teamnb.agents.scene import Stage
@@ -108,7 +108,7 @@ def function_code(function: Callable[..., Any]) -> Code:
     try:
         signature_of(function).bind(None)
     except TypeError:
-        raise InvalidError(f"run= is called as fn(turn), but this one takes {signature_of(function)}.") from None
+        raise InvalidError(f"run= is called as fn(turn), but this one takes {spelt(signature_of(function))}.") from None
     except ValueError:  # A builtin with no signature.
         pass
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):

@@ -17,7 +17,7 @@ from teamnb.domain import values
 from teamnb.domain.classes import class_name, remember
 from teamnb.domain.errors import InvalidError, NeedsHelp, TeamError
 from teamnb.domain.fingerprints import Fingerprint
-from teamnb.domain.signatures import signature_of
+from teamnb.domain.signatures import signature_of, spelt
 from teamnb.store.transaction import to_json
 
 
@@ -125,7 +125,7 @@ def _takes_calls(check: Callable[..., Any]) -> bool:
         with suppress(TypeError):
             signature.bind(*[None] * count)
             return count == 2
-    raise InvalidError(f"check= is called as check(result) or check(result, calls), but it takes {signature}.")
+    raise InvalidError(f"check= is called as check(result) or check(result, calls), but it takes {spelt(signature)}.")
 
 
 def _shape_of(output: Any) -> _Shape:

@@ -30,7 +30,7 @@ def sendable(path: Path) -> Path | None:
             as_it_is = (
                 max(image.size) <= _MOST_SIDE
                 and path.stat().st_size <= _MOST_BYTES
-                and mimetypes.guess_type(path)[0] == image.get_format_mimetype()
+                and mimetypes.guess_file_type(path)[0] == image.get_format_mimetype()
                 and image.mode != "CMYK"
                 and not getattr(image, "is_animated", False)
             )

@@ -47,7 +47,7 @@ def from_tool(tool: Tool[Any, Any]) -> Offer:
             # Return schemas are never sent, so a tool may return anything.
             warnings.filterwarnings("ignore", message="Could not generate return schema")
             described = pydantic_ai.Tool(_as_seen(tool), name=tool.name, takes_ctx=False, strict=False)
-    except (pydantic_ai.UserError, pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:
+    except Exception as error:  # Annotations are evaluated here, so it can be anything.
         cause = str(error).split(". ")[0].strip()
         raise InvalidError(
             f"A model cannot call {tool.name!r}: {cause}. Its parameters must be JSON types or pydantic models; "

@@ -13,7 +13,7 @@ from typing import Any
 
 _IDLE_SECONDS = 30
 
-_Job = tuple[Callable[[], Any], "asyncio.Future[tuple[Any, BaseException | None]]"]
+type _Job = tuple[Callable[[], Any], asyncio.Future[tuple[Any, BaseException | None]]]
 
 
 class _Pool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import batched
 from numbers import Integral
 from typing import Any
 
@@ -25,7 +26,7 @@ CHUNK = 500
 
 
 def chunks[T](items: Sequence[T], size: int = CHUNK) -> Iterator[list[T]]:
-    return (list(items[start : start + size]) for start in range(0, len(items), size))
+    return map(list, batched(items, size, strict=False))
 
 
 def cancel_rows(seat: Seat, ids: list[int]) -> int:

@@ -5,7 +5,7 @@ from teamnb.api.room import Room
 from teamnb.domain import names
 from teamnb.domain.errors import InvalidError, NotFoundError
 from teamnb.operations import membership
-from teamnb.store.home import DATABASE
+from teamnb.store.home import DATABASE, is_absent
 lazy from teamnb.network import memberships
 lazy from teamnb.network.dialing import Credentials
 
@@ -13,7 +13,7 @@ lazy from teamnb.network.dialing import Credentials
 def passive_hub(home: Home, create: bool = False) -> Hub:
     """A hub that starts no run, for a process that is about to exit."""
     path = resolve_home(home)
-    if not create and not (path / DATABASE).exists():
+    if not create and is_absent(path / DATABASE):
         raise NotFoundError(f"There is no teamnb home folder at {path}. Name one with --home or TEAMNB_HOME.")
     hub = Hub(path)
     hub._engine.controller.keeper.passive = True

@@ -9,17 +9,19 @@ import os
 import pickle
 import sys
 import threading
+from annotationlib import ForwardRef
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from types import CodeType, FunctionType, LazyImportType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAliasType
 
 import cloudpickle
 
 from teamnb.domain import classes, secrets
 from teamnb.domain.bytecode import is_users, read
 from teamnb.domain.errors import InvalidError, SetupError
-from teamnb.domain.signatures import signature_of
+from teamnb.domain.signatures import hints_of, signature_of
 
 # cloudpickle's list of the modules to send whole is one for the process.
 _packing = threading.Lock()
@@ -53,21 +55,56 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _with_source, (*self.dispatch_table[CodeType](value), value.co_filename, _lines_of(value))
         if isinstance(value, LazyImportType):
             return operator.getitem, ((value.resolve(),), 0)
-        if not isinstance(value, type | FunctionType | ModuleType):
+        if isinstance(value, ForwardRef):  # It holds all the notebook's globals.
+            return ForwardRef, (value.__forward_arg__,)
+        if not isinstance(value, type | FunctionType | ModuleType | TypeAliasType | sentinel):
             return NotImplemented
-        name = value.__name__ if isinstance(value, ModuleType) else value.__module__
+        name = value.__name__ if isinstance(value, ModuleType) else str(value.__module__)
         module = sys.modules.get(name)
         own = is_users(name, getattr(module, "__file__", None))
         has_source = str(getattr(module, "__file__", "")).endswith(".py")
         if own and self.whole and module and has_source and name not in cloudpickle.list_registry_pickle_by_value():
             cloudpickle.register_pickle_by_value(module)
             self.registered.append(module)
+        if isinstance(value, TypeAliasType | sentinel):
+            return _by_value(value) if name == "__main__" or (own and self.whole) else NotImplemented
+        if isinstance(value, FunctionType):
+            return self._function(value) if own else super().reducer_override(value)
         reduced = super().reducer_override(value)
         if isinstance(value, type) and own:
             self.classes.append(value)
             if reduced is not NotImplemented and len(reduced) > 2:
                 _mend(reduced[2][0], value)
         return reduced
+
+    def _function(self, function: FunctionType) -> Any:
+        try:
+            reduced = super().reducer_override(function)
+        except Exception:  # cloudpickle evaluates its annotations.
+            reduced = super().reducer_override(_with_hints(function))
+        if reduced is not NotImplemented:
+            # cloudpickle misses those that only the body or the annotations of an inner class read.
+            reduced[2][1]["__globals__"] |= _globals_of(function)
+        return reduced
+
+
+def _by_value(value: TypeAliasType | sentinel) -> Any:
+    if isinstance(value, sentinel):
+        return sentinel, (value.__name__,)
+    return partial(TypeAliasType, type_params=value.__type_params__), (value.__name__, value.__value__)
+
+
+def _with_hints(function: FunctionType) -> FunctionType:
+    twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    for name in ("__name__", "__qualname__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__"):
+        setattr(twin, name, getattr(function, name))
+    twin.__annotations__ = hints_of(function)
+    return twin
+
+
+def _globals_of(function: FunctionType) -> dict[str, Any]:
+    space = function.__globals__
+    return {name: space[name] for name in read(function.__code__).globals if name in space}
 
 
 def _lines_of(code: CodeType) -> dict[int, str]:
@@ -89,8 +126,9 @@ def _with_source(make: Any, arguments: tuple[Any, ...], file: str, lines: dict[i
 
 
 def _mend(attributes: dict[str, Any], cls: type) -> None:
-    # Stored values name their class by this, and cloudpickle leaves it out.
-    attributes["__qualname__"] = cls.__qualname__
+    # cloudpickle leaves these out. Stored values name their class by the first, and validation goes by the second.
+    attributes |= {"__qualname__": cls.__qualname__, "__annotations__": hints_of(cls)}
+    attributes.pop("__annotations_cache__", None)
     if getattr(cls, "__pydantic_complete__", False):
         # It holds every local variable of the function that defined the class.
         attributes["__pydantic_parent_namespace__"] = None
@@ -170,7 +208,7 @@ def _failing_parts(value: Any, seen: set[int]) -> Iterator[tuple[str, object, Ex
 def _parts(value: Any) -> list[tuple[str, object]]:
     """What something holds, by the user's names for it. Our own wrappers are passed through with no name."""
     if isinstance(value, FunctionType):
-        found = {name: value.__globals__[name] for name in read(value.__code__).globals if name in value.__globals__}
+        found = _globals_of(value)
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
             with suppress(ValueError):  # An empty cell.
                 found[name] = cell.cell_contents

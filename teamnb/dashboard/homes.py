@@ -58,10 +58,10 @@ class Homes:
 
 
 def _beside_notebooks(root: Path) -> Iterator[Path]:
-    for folder, folders, _ in os.walk(root):
+    for folder, folders, _ in root.walk():
         if ".teamnb" in folders:
-            yield Path(folder, ".teamnb")
-        deep = len(Path(folder).relative_to(root).parts) >= _DEPTH
+            yield folder / ".teamnb"
+        deep = len(folder.relative_to(root).parts) >= _DEPTH
         folders[:] = [name for name in folders if not (deep or name.startswith(".") or name in _SKIPPED)]
 
 

@@ -100,17 +100,17 @@ def _scope(code: types.CodeType, operation: str, variable: Any) -> str:
 
 
 def _note(facts: Facts, code: types.CodeType, before: list[tuple[str, Any]], name: str, value: Any) -> None:
-    if name in ("LOAD_GLOBAL", "LOAD_NAME"):
+    if name in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
         facts.globals[value] = None
     elif name == "IMPORT_NAME":
         facts.imports[value] = None
     elif name in ("STORE_GLOBAL", "STORE_DEREF"):
         facts.stores.add((_scope(code, name, value), value, ""))
-    elif name == "STORE_SUBSCR":
+    elif name in ("STORE_SUBSCR", "STORE_SLICE") and code.co_name != "__annotate__":
         facts.mutated.add("")
     elif name == "STORE_ATTR" and before[-1][0] != "SWAP":
         facts.stores.add((_scope(code, *before[-1]), str(before[-1][1]), value))
-    elif name == "LOAD_ATTR":
+    elif name in ("LOAD_ATTR", "LOAD_SUPER_ATTR"):
         facts.loads.add(value)
         if before[-1] == ("COPY", 1):  # `x.n += 1`: a counter, even through a local alias.
             facts.stores.add((_scope(code, *before[0]).replace("local", "any"), str(before[0][1]), value))

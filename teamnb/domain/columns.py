@@ -103,8 +103,7 @@ class _Writer:
         if isinstance(dtype, pd.DatetimeTZDtype):
             offset = dtype.tz.utcoffset(None)
             zone = zone_name(dtype.tz) or (offset.total_seconds() if offset is not None else "UTC")
-            spec = {"dtype": f"datetime64[{dtype.unit}]", "zone": zone, "at": self._add(values.asi8)}
-            return spec | ({"pytz": True} if hasattr(dtype.tz, "localize") else {})
+            return {"dtype": f"datetime64[{dtype.unit}]", "zone": zone, "at": self._add(values.asi8)}
         if isinstance(dtype, pd.IntervalDtype):
             return spec | {"closed": dtype.closed, "ends": [self.column(values.left), self.column(values.right)]}
         if isinstance(dtype, pd.SparseDtype):
@@ -216,8 +215,7 @@ class _Reader:
             return pd.Categorical.from_codes(data.to_numpy().copy(), categories, spec["ordered"])
         dtype: Any = pd.api.types.pandas_dtype(spec["dtype"])
         if "storage" in spec and isinstance(dtype, pd.StringDtype) and dtype.storage != spec["storage"]:
-            missing: Node = {} if dtype.na_value is pd.NA else {"na_value": np.nan}
-            dtype = pd.StringDtype(spec["storage"], **missing)
+            dtype = pd.StringDtype(spec["storage"], dtype.na_value)
         if "json" in spec:
             cells = np.fromiter((self.inner(json.loads(text)) for text in data.to_pylist()), dtype=object)
             return cells.astype(dtype) if isinstance(dtype, np.dtype) else pd.array(cells, dtype=dtype)
@@ -230,8 +228,6 @@ class _Reader:
             return values
         zone = spec["zone"]
         zone = ZoneInfo(zone) if isinstance(zone, str) else dt.timezone(dt.timedelta(seconds=zone))
-        if "pytz" in spec and isinstance(zone, ZoneInfo):
-            zone = zone.key  # pandas 2 resolves a name with pytz, and holds that unequal to zoneinfo.
         return pd.DatetimeIndex(values).tz_localize("UTC").tz_convert(zone).array
 
 

@@ -6,7 +6,7 @@ import re
 import sys
 import types
 import typing
-from annotationlib import Format, get_annotations
+from annotationlib import Format, call_evaluate_function
 from collections.abc import Mapping
 from contextlib import suppress
 from enum import Enum
@@ -19,6 +19,7 @@ from uuid import UUID
 from weakref import WeakKeyDictionary
 
 from teamnb.domain.bytecode import Facts, constant, digest_of, imported, is_users, read
+from teamnb.domain.signatures import hints_of
 
 # All that there is to the code of a member who works over MCP.
 MCP_CLIENT = "an MCP client"
@@ -89,8 +90,10 @@ def _loaded(namespace: Any, name: str) -> Any:
     return namespace.get(name, _MISSING)
 
 
-def _hints(owner: Any) -> dict[str, Any]:
-    return get_annotations(owner, format=Format.FORWARDREF)
+def _evaluated(owner: Any, part: str) -> Any:
+    """A part of an alias or a type parameter. Those of typing_extensions are not deferred."""
+    evaluate = getattr(owner, f"evaluate_{part}", None)
+    return call_evaluate_function(evaluate, Format.FORWARDREF) if evaluate else getattr(owner, f"__{part}__")
 
 
 def _users_class(cls: type) -> bool:
@@ -172,8 +175,12 @@ class _Walk:
         name = cls.__name__
         if cls.__module__.startswith(("typing", "types")) and (origin := typing.get_origin(value)):
             return inner((origin, typing.get_args(value)), deep=True)
-        if name in ("TypeAliasType", "ForwardRef"):
-            return inner(getattr(value, "__value__", None) or getattr(value, "__forward_arg__", 0), deep=True)
+        if name == "ForwardRef":
+            return value.__forward_arg__
+        if name == "TypeAliasType":
+            return inner(_evaluated(value, "value"), deep=True)
+        if name == "TypeVar":
+            return inner([_evaluated(value, part) for part in ("bound", "constraints")], deep=True)
         if name in ("FieldInfo", "_PydanticGeneralMetadata"):
             return inner(dict(value.__repr_args__()) if name == "FieldInfo" else vars(value), deep=True)
         if deep and dataclasses.is_dataclass(cls):
@@ -210,7 +217,7 @@ class _Walk:
         code = read(self._probe(function, "__code__"))
         self.found_loads |= code.loads
         self._note_stores(function, code, cells)
-        hints = _hints(function)
+        hints = hints_of(function)
         tokens = [code.digest, function.__name__, function.__doc__, wrapped, self._defaults(function, code)]
         tokens.append(hints and self.value(hints, deep=True))
         if not self.follow:
@@ -283,7 +290,7 @@ class _Walk:
         names |= {name for name in self.loads if not name.startswith("__")}
         if not self.follow:  # Class variables change as a program runs.
             names = {name for name in names if type(space[name]) in code}
-        definition = [name, space.get("__doc__"), cls.__bases__, _hints(cls) or None]
+        definition = [name, space.get("__doc__"), cls.__bases__, hints_of(cls) or None]
         definition += space.get("_member_map_"), space.get("model_config")
         if "__pydantic_decorators__" in space:
             groups = space["__pydantic_decorators__"]

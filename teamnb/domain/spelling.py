@@ -86,7 +86,15 @@ def _spelt(value: object) -> str:
         if read is value or "\n" in value:
             return value
     line = json.dumps(value, ensure_ascii=False)
-    return line if len(line) <= 80 else json.dumps(value, indent=2, ensure_ascii=False)
+    return json.dumps(value, indent=2, ensure_ascii=False) if len(line) > 80 and _is_shallow(value) else line
+
+
+def _is_shallow(value: object, levels: int = 10) -> bool:
+    """Indented, a deep value would grow with the square of its depth."""
+    if not isinstance(value, dict | list):
+        return True
+    inside = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(_is_shallow(each, levels - 1) for each in inside)
 
 
 def _visible(text: str) -> str:

@@ -26,7 +26,7 @@ class Frames(Records):
         whole = transcript(page)
         return whole if tasks is None else whole[whole["task"].isin(tasks)].reset_index(drop=True)
 
-    def sent(self, call: int) -> Sent:
+    def sent(self, call: int) -> "Sent":
         """Exactly what a model call sent: `.instructions`, `.tools`, `.settings` and a frame of `.messages`.
 
         Args:

@@ -55,6 +55,15 @@ def _claim(home: Path) -> None:
             file.write(b"\n" * bool(present) + b"\n".join(missing) + b"\n")
 
 
+def is_absent(path: Path) -> bool:
+    """`Path.exists()` is also false for a path that may not be looked at, and that needs another message."""
+    try:
+        path.stat()
+    except (OSError, ValueError) as error:
+        return not isinstance(error, PermissionError)
+    return False
+
+
 def unusable(home: Path, error: OSError) -> StoreError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return DiskError(f"Cannot write in {home}: {error.strerror}. The disk is full. Free some space and try again.")

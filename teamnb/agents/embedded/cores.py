@@ -12,9 +12,7 @@ def usable_cores(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
 
     llama.cpp's threads wait for each other at every layer, so one too many slows them all.
     """
-    limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
-    if hasattr(os, "sched_getaffinity"):
-        limits.append(len(os.sched_getaffinity(0)))
+    limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1, os.process_cpu_count() or 1]
     for group in _groups(membership):
         limits += _quota(cgroups / group / "cpu.max")
         limits += _quota(cgroups / "cpu" / group / "cpu.cfs_quota_us", cgroups / "cpu" / group / "cpu.cfs_period_us")

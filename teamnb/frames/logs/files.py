@@ -2,12 +2,14 @@
 
 import json
 import re
+import stat
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from teamnb.domain.errors import InvalidError, LimitError, NotFoundError
+from teamnb.store.home import is_absent
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _NEXT = re.compile(r"[^\s\ufeff]")
@@ -16,7 +18,7 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 
 def files_at(root: Path) -> list[Path]:
     """The file itself, or a folder's JSON files at any depth, with run2 before run10. Hidden ones are not logs."""
-    if not root.exists():
+    if is_absent(root):
         raise NotFoundError(f"No file or folder {root}. Give the path of a JSON or JSONL log, or of a folder of them.")
     if not root.is_dir():
         return [root]
@@ -54,11 +56,11 @@ def records_in(file: Path, max_bytes: int) -> Iterator[tuple[int, Any]]:
 
 
 def _text_of(file: Path, max_bytes: int) -> str:
-    if not file.is_file():
-        raise InvalidError(f"{file} is not a plain file. Save what it holds to one.")
-    if (size := file.stat().st_size) > max_bytes:
-        raise LimitError(f"{file} has {size:,} bytes, and max_bytes is {max_bytes:,}. Split it, or raise that.")
     try:
+        if not stat.S_ISREG((found := file.stat()).st_mode):
+            raise InvalidError(f"{file} is not a plain file. Save what it holds to one.")
+        if (size := found.st_size) > max_bytes:
+            raise LimitError(f"{file} has {size:,} bytes, and max_bytes is {max_bytes:,}. Split it, or raise that.")
         data = file.read_bytes()
         return data.decode(json.detect_encoding(data))
     except OSError as error:
