@@ -22,7 +22,7 @@ _LANES_AT_ONCE = 64
 # The runs that have begun get a turn before more do. If hundreds began at once, their connections would time out.
 _STARTS_AT_ONCE = 16
 _SHUTDOWN_SECONDS = 1.5
-# Work submitted from another thread waits this long, so that a loop of submissions is not slowed by the runs.
+# While another thread submits work, ticks wait this long: taking turns at the store and the GIL would slow both.
 _GATHER_SECONDS = 0.002
 _LONGEST_GATHER = 0.05
 
@@ -51,7 +51,8 @@ class Controller:
         self._holding_back: list[None] = []
         self._reported: set[int] = set()
         self._tick_due = False
-        self._submissions = 0
+        # Writes by people, in all and as of the last tick.
+        self._submissions = self._ticked_at = 0
         self._store.listeners.append(self._on_commit)
 
     @property
@@ -173,14 +174,14 @@ class Controller:
             self._holding_back.pop()
             self.hurry()
 
-    def _tick_soon(self) -> None:
+    def _tick_soon(self, gather: bool = False) -> None:
         if not self._tick_due:
             self._tick_due = True
-            self._loop.call_soon(self._tick)
+            self._loop.call_soon(self._gather if gather else self._tick)
 
     def _tick(self) -> None:
         """Record the runs that have finished and start the next ones, in one transaction."""
-        self._tick_due, held = False, self.keeper.held
+        self._tick_due, self._ticked_at, held = False, self._submissions, self.keeper.held
         crowding.note(self, len(self.running))
         if self.behind:
             self._woken.append(sorted(held))
@@ -246,6 +247,6 @@ class Controller:
             ending = ending_for(error)  # The member's own code cancelled it.
         if self.running.pop(claim.run, None) and ending:
             self._finished.append((claim.run, ending))
-        self._tick_soon()
+        self._tick_soon(gather=self._submissions != self._ticked_at and not self.watchers)
         if ending is None:
             self.notify(None)
