@@ -2,7 +2,6 @@
 
 from teamnb.agents.code import tool
 from teamnb.agents.functions import Turn
-from teamnb.agents.outside.kinds import acp, deepseek_harness, mcp_client
 from teamnb.api.agent import Agent, Member
 from teamnb.api.batch import Batch
 from teamnb.api.hub import Hub, default_hub, join, room
@@ -16,10 +15,11 @@ from teamnb.api.transcripts import read_transcript
 from teamnb.domain.budget import Budget
 from teamnb.domain.errors import NeedsHelp, TeamError, TemporaryError
 from teamnb.domain.settings import Settings
-from teamnb.experiments import trials
-from teamnb.exports.loading import load
 from teamnb.magics import load_ipython_extension as load_ipython_extension
 from teamnb.magics import register_if_in_ipython as _register_magics
+lazy from teamnb.agents.outside.kinds import acp, deepseek_harness, mcp_client
+lazy from teamnb.experiments import trials
+lazy from teamnb.exports.loading import load
 
 __version__ = "0.1.0"
 

@@ -2,11 +2,11 @@
 
 import math
 import os
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+lazy import shutil
 
 lazy import portalocker
 

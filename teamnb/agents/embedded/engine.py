@@ -1,9 +1,9 @@
 """llama.cpp's settings. Run as a script, it loads a model and exits, so it imports nothing of teamnb."""
 
 import os
-import secrets
 import sys
 from typing import Any
+lazy import secrets
 
 lazy import xllamacpp
 

@@ -1,12 +1,9 @@
 """One llama.cpp server for each model file, inside this process."""
 
 import atexit
-import http.client
 import importlib.util
 import json
-import platform
 import re
-import secrets
 import socket
 import subprocess
 import sys
@@ -15,6 +12,9 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+lazy import http.client
+lazy import platform
+lazy import secrets
 
 lazy import psutil
 

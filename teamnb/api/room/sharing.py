@@ -2,10 +2,10 @@
 
 import json
 import os
-import shutil
 from numbers import Integral
 from pathlib import Path
 from typing import Self
+lazy import shutil
 
 from teamnb.agents import workspace
 from teamnb.api.room.base import RoomBase
