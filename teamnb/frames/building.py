@@ -103,6 +103,8 @@ class _Names:
 
     def __init__(self, page: Page, row_rooms: Cells) -> None:
         self._rooms, self._row_rooms = dict(page.rooms), row_rooms
+        self._room_codes, places = pd.factorize(row_rooms)
+        self._places: list[int] = places.tolist()
         self._members = {id: (room, name) for id, room, name in page.members}
 
     def _name(self, id: int, seen_from: int) -> str | None:
@@ -112,14 +114,12 @@ class _Names:
     def _distinct(self, cells: Cells) -> tuple[Cells, list[tuple[Any, int]]]:
         """Codes for the distinct pairs of a cell and its row's room, so that each pair is worked out once."""
         codes, distinct = pd.factorize(cells)
-        room_codes, rooms = pd.factorize(self._row_rooms)
-        codes, pairs = pd.factorize((codes + 1) * len(rooms) + room_codes)
-        options, places = [None, *distinct], rooms.tolist()
+        options, places = [None, *distinct], self._places
+        codes, pairs = pd.factorize((codes + 1) * len(places) + self._room_codes)
         return codes, [(options[pair // len(places)], places[pair % len(places)]) for pair in pairs.tolist()]
 
     def room(self) -> Any:
-        codes, ids = pd.factorize(self._row_rooms)
-        return _categorical(codes, map(self._rooms.get, ids.tolist()))
+        return _categorical(self._room_codes, map(self._rooms.get, self._places))
 
     def member(self, cells: Cells) -> Any:
         codes, pairs = self._distinct(cells)

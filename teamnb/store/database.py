@@ -17,7 +17,12 @@ from teamnb.store import home as folder
 from teamnb.store.migrations import SCRIPTS, migrate
 from teamnb.store.transaction import Tx
 
-_CACHED_TABLES = ("rooms", "members", "agents", "holds")
+# Facts from these tables are cached between transactions.
+_FORGETTING = "".join(
+    f"CREATE TEMP TRIGGER {table}_{change} AFTER {change} ON main.{table} BEGIN SELECT forget(); END;"
+    for table in ("rooms", "members", "agents", "holds")
+    for change in ("INSERT", "UPDATE", "DELETE")
+)
 # For `AS MATERIALIZED`.
 _OLDEST_SQLITE = (3, 35)
 _open: WeakSet[Store] = WeakSet()
@@ -96,10 +101,7 @@ class Store:
             if version < len(SCRIPTS):
                 migrate(connection, version, self.path)
             connection.create_function("forget", 0, self._cache.clear)
-            for table in _CACHED_TABLES:
-                for change in ("INSERT", "UPDATE", "DELETE"):
-                    trigger = f"{table}_{change} AFTER {change} ON main.{table}"
-                    connection.execute(f"CREATE TEMP TRIGGER {trigger} BEGIN SELECT forget(); END")
+            connection.executescript(f"BEGIN; {_FORGETTING} COMMIT")
         except BaseException:
             connection.close()
             raise
