@@ -70,7 +70,7 @@ class Waiter:
 
     def _gap(self) -> float:
         """The time between looks. Work that ends in this process, or on a hub elsewhere, wakes the wait itself."""
-        told = self._in_run or self._seat.engine.store.remote or self._controller.is_busy(self._seat.id)
+        told = self._in_run or self._seat.engine.store.remote or self._controller.keeper.runs_in(self._seat.id)
         return _TICK if told else min(polling.pause(self._began), _TICK)
 
     @contextmanager

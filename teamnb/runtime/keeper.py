@@ -100,6 +100,9 @@ class Keeper:
             member = member._replace(spec=spec._replace(instructions=member.spec.instructions))
         return member if self._controller.stage.outfit.ready_for(member) else None
 
+    def runs_in(self, room: int) -> bool:
+        return room in self._held_in
+
     def changed(self, room: int | None = None) -> None:
         """This process has gained or lost a member's code or key."""
         self._prepared.clear()
